@@ -1,0 +1,1 @@
+"""Symbolic derivations of the tiling thresholds, and the audit of published claims."""

@@ -1,0 +1,34 @@
+"""Reading a graph: at one point in exact integers, over NumPy arrays, or with another table of operations."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from opt_model.algebra.expr import Term, reachable
+
+Operations = Mapping[str, Callable[..., Any]]
+
+# Written with operators alone, so that they hold for Python integers and for arrays.
+EXACT: Operations = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "floor_div": operator.floordiv,
+    "ceil_div": lambda a, b: -(-a // b),
+    "ratio": operator.truediv,
+    "min": lambda a, b: b + (a < b) * (a - b),
+    "max": lambda a, b: b + (a > b) * (a - b),
+    "le": lambda a, b: (a <= b) * 1,
+    "select": lambda flag, yes, no: no + flag * (yes - no),
+}
+
+
+def evaluate(terms: Sequence[Term], leaves: Mapping[str, Any], operations: Operations = EXACT) -> list[Any]:
+    """The value of each term, given a value for each leaf by name. Arrays broadcast."""
+    values: dict[Term, Any] = {}
+    for node in reachable(terms):
+        if node.args:
+            values[node] = operations[node.op](*[values.get(arg, arg) for arg in node.args])
+        else:
+            values[node] = leaves[node.name]
+    return [values.get(term, term) for term in terms]

@@ -1,0 +1,1 @@
+"""Other tilers, as baselines: the published notes and the vendor heuristic."""

@@ -1,0 +1,1 @@
+"""The command line. Nothing imports it, and each command loads its libraries only when it runs."""

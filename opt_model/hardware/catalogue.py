@@ -1,0 +1,91 @@
+"""Finding a chip: by name among the shipped SoCs, or in a user's file."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from opt_model.errors import InputError, shown, unknown, whole
+from opt_model.files import StrPath, read_toml
+from opt_model.hardware.chip import FAMILIES, PARAMETERS, Chip
+from opt_model.hardware.platform_file import read_platform_file
+
+DEFAULT_CHIP = "950PR_9589"
+PROFILE_FORMAT = 1
+_ALIASES = {
+    "950PR": DEFAULT_CHIP,
+    "950": DEFAULT_CHIP,
+    "A5": DEFAULT_CHIP,
+    "910B": "910B2",
+    "A2": "910B2",
+    "910C": "910_9382",
+    "A3": "910_9382",
+}
+
+
+def load_chip(name: StrPath = DEFAULT_CHIP, cores: int | None = None, **parameters: float) -> Chip:
+    """A shipped SoC, a TOML profile or a CANN platform file, limited to `cores` and with `parameters` changed."""
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(f"a chip is given by its name or a file, not {shown(name)}")
+    suffix = Path(name).suffix.lower()
+    chip = _from_file(name, suffix) if suffix in (".toml", ".ini") else _shipped(os.fspath(name))
+    return limited(chip.with_parameters(parameters), cores)
+
+
+def limited(chip: Chip, cores: int | None) -> Chip:
+    """The chip with only some of its cores given to the kernel."""
+    if cores is None:
+        return chip
+    if whole("cores", cores) > chip.cores:
+        raise InputError(f"cores is {cores}, but {chip.name} has {chip.cores} Cube cores")
+    return replace(chip, cores=cores)
+
+
+def chip_names() -> list[str]:
+    return list(_socs())
+
+
+def chip_from_profile(profile: Mapping[str, Any]) -> Chip:
+    """A chip from a profile's keys. What it omits comes from its `base` SoC, or else from its `family`."""
+    changes = dict(profile)
+    if (version := changes.pop("format", PROFILE_FORMAT)) != PROFILE_FORMAT:
+        raise InputError(f"profile format {shown(version)} is unknown to this release, which reads {PROFILE_FORMAT}")
+    name, base, family = (changes.pop(key, None) for key in ("name", "base", "family"))
+    if family is not None and family not in FAMILIES:
+        raise unknown("chip family", family, FAMILIES)
+    if base is None and family is None:
+        raise InputError('a profile needs `base`, the SoC that it starts from, such as base = "950PR_9589"')
+    chip = _shipped(str(base or family))
+    if family not in (None, chip.family):
+        raise InputError(f"{chip.name} is not of the {family} family")
+    return replace(chip.with_parameters(changes), name=chip.name if name is None else name)
+
+
+def _from_file(path: StrPath, suffix: str) -> Chip:
+    profile = {"name": Path(path).stem} | read_toml(path) if suffix == ".toml" else read_platform_file(path)
+    try:
+        return chip_from_profile(profile)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _shipped(name: str) -> Chip:
+    spellings = {soc.lower(): soc for soc in _socs()} | {alias.lower(): soc for alias, soc in _ALIASES.items()}
+    bare = name.strip().lower().removeprefix("ascend").lstrip(" _-")
+    if bare not in spellings:
+        raise unknown("chip", name if len(bare) < 2 else name.strip()[-len(bare) :], [*_ALIASES, *_socs()])
+    return Chip(**_socs()[spellings[bare]])
+
+
+@cache
+def _socs() -> dict[str, dict[str, Any]]:
+    socs = {}
+    for family in FAMILIES:
+        profile = read_toml(Path(__file__).with_name("profiles") / f"{family}.toml")
+        shared = {"family": family} | profile["nominal"] | profile["effective"]
+        for group in profile["socs"]:
+            own = {key: value for key, value in group.items() if key in PARAMETERS}
+            socs |= {name: shared | own | {"name": name} for name in group["names"]}
+    return socs

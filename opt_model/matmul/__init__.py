@@ -1,0 +1,1 @@
+"""Matmul, batch matmul and grouped matmul: the problem, its plans, their constraints and their latency."""
