@@ -11,6 +11,7 @@ from opt_model.errors import InputError, shown, unknown, whole
 from opt_model.files import StrPath, read_toml
 from opt_model.hardware.chip import FAMILIES, PARAMETERS, Chip
 from opt_model.hardware.platform_file import read_platform_file
+from opt_model.hardware.validation import read_errors
 
 DEFAULT_CHIP = "950PR_9589"
 PROFILE_FORMAT = 1
@@ -52,7 +53,7 @@ def chip_from_profile(profile: Mapping[str, Any]) -> Chip:
     changes = dict(profile)
     if (version := changes.pop("format", PROFILE_FORMAT)) != PROFILE_FORMAT:
         raise InputError(f"profile format {shown(version)} is unknown to this release, which reads {PROFILE_FORMAT}")
-    name, base, family = (changes.pop(key, None) for key in ("name", "base", "family"))
+    name, base, family, errors = (changes.pop(key, None) for key in ("name", "base", "family", "errors"))
     if family is not None and family not in FAMILIES:
         raise unknown("chip family", family, FAMILIES)
     if base is None and family is None:
@@ -60,7 +61,8 @@ def chip_from_profile(profile: Mapping[str, Any]) -> Chip:
     chip = _shipped(str(base or family))
     if family not in (None, chip.family):
         raise InputError(f"{chip.name} is not of the {family} family")
-    return replace(chip.with_parameters(changes), name=chip.name if name is None else name)
+    chip = replace(chip.with_parameters(changes), name=chip.name if name is None else name)
+    return chip if errors is None else replace(chip, errors=read_errors(errors), edited=False)
 
 
 def _from_file(path: StrPath, suffix: str) -> Chip:
@@ -84,7 +86,8 @@ def _socs() -> dict[str, dict[str, Any]]:
     socs = {}
     for family in FAMILIES:
         profile = read_toml(Path(__file__).with_name("profiles") / f"{family}.toml")
-        shared = {"family": family} | profile["nominal"] | profile["effective"]
+        shared = {"family": family, "errors": read_errors(profile.get("errors", []))}
+        shared |= profile["nominal"] | profile["effective"]
         for group in profile["socs"]:
             own = {key: value for key, value in group.items() if key in PARAMETERS}
             socs |= {name: shared | own | {"name": name} for name in group["names"]}

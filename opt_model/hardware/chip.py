@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from opt_model.algebra import Expr, Rate
 from opt_model.errors import InputError, shown, unknown, whole
+from opt_model.hardware.validation import HeldOutError
 
 FAMILIES = ("950", "910B")
 _MAX_BUFFER_BYTES = 1 << 26
@@ -41,6 +42,8 @@ class Chip:
 
     name: str
     family: str
+    errors: tuple[HeldOutError, ...] = field(default=(), compare=False)  # what calibration found
+    edited: bool = field(default=False, compare=False)  # a fitted constant has changed since then
 
     cores: int = _count("Cube cores that a kernel may use", 1, 1024)
     vectors_per_core: int = _count("Vector cores beside each Cube core", 1, 8)
@@ -107,7 +110,10 @@ class Chip:
         for name in changes:
             if name not in PARAMETERS:
                 raise unknown("chip parameter", name, PARAMETERS)
-        return replace(self, **changes)
+        changed = replace(self, **changes)
+        if any(PARAMETERS[name].plausible and getattr(changed, name) != getattr(self, name) for name in changes):
+            return replace(changed, edited=True)
+        return changed
 
     def cube_k(self, dtype: str) -> int:
         """The K that one 16x16 Cube step covers per cycle."""
