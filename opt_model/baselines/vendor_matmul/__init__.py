@@ -1,0 +1,1 @@
+"""The heuristic of CANN's MatMulV3 and BatchMatMulV3 on the Ascend 950. docs/baselines.md gives its source."""
