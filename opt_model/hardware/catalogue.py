@@ -1,8 +1,9 @@
 """Finding a chip: by name among the shipped SoCs, or in a user's file."""
 
+import json
 import os
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from opt_model.errors import InputError, shown, unknown, whole
 from opt_model.files import StrPath, read_toml
 from opt_model.hardware.chip import FAMILIES, PARAMETERS, Chip
 from opt_model.hardware.platform_file import read_platform_file
-from opt_model.hardware.validation import read_errors
+from opt_model.hardware.validation import HeldOutError, read_errors
 
 DEFAULT_CHIP = "950PR_9589"
 PROFILE_FORMAT = 1
@@ -65,6 +66,43 @@ def chip_from_profile(profile: Mapping[str, Any]) -> Chip:
     return chip if errors is None else replace(chip, errors=read_errors(errors), edited=False)
 
 
+def family_file(family: str) -> Path:
+    return Path(__file__).with_name("profiles") / f"{family}.toml"
+
+
+def unfitted(chip: Chip) -> Chip:
+    """The chip with the effective constants that its family had before any fit."""
+    return chip.with_parameters(read_toml(family_file(chip.family))["effective"])
+
+
+def nearest_soc(chip: Chip) -> Chip:
+    """The shipped SoC of that name or, failing one, the one that differs in the fewest parameters."""
+    kin = [_shipped(name) for name, soc in _socs().items() if soc["family"] == chip.family]
+    return min(kin, key=lambda soc: (soc.name != chip.name, len(_changes(chip, soc))))
+
+
+def profile_toml(chip: Chip, heading: str) -> str:
+    """A profile that `load_chip` reads back: the SoC that it starts from, what differs, and its errors."""
+    base = nearest_soc(chip)
+    keys = {"format": PROFILE_FORMAT, "name": chip.name, "base": base.name}
+    lines = [f"# {heading}", *_toml_lines(keys), ""]
+    for name, value in _changes(chip, base).items():
+        lines.append(f"{name} = {value}  # {PARAMETERS[name].meaning}; {getattr(base, name)} in {base.name}")
+    return "\n".join([*lines, errors_toml(chip.errors)])
+
+
+def errors_toml(errors: Iterable[HeldOutError]) -> str:
+    return "".join("\n".join(["", "[[errors]]", *_toml_lines(asdict(error)), ""]) for error in errors)
+
+
+def _toml_lines(values: Mapping[str, Any]) -> list[str]:
+    return [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in values.items()]
+
+
+def _changes(chip: Chip, base: Chip) -> dict[str, float]:
+    return {name: getattr(chip, name) for name in PARAMETERS if getattr(chip, name) != getattr(base, name)}
+
+
 def _from_file(path: StrPath, suffix: str) -> Chip:
     profile = {"name": Path(path).stem} | read_toml(path) if suffix == ".toml" else read_platform_file(path)
     try:
@@ -85,9 +123,9 @@ def _shipped(name: str) -> Chip:
 def _socs() -> dict[str, dict[str, Any]]:
     socs = {}
     for family in FAMILIES:
-        profile = read_toml(Path(__file__).with_name("profiles") / f"{family}.toml")
+        profile = read_toml(family_file(family))
         shared = {"family": family, "errors": read_errors(profile.get("errors", []))}
-        shared |= profile["nominal"] | profile["effective"]
+        shared |= profile["nominal"] | profile["effective"] | profile["fitted"]
         for group in profile["socs"]:
             own = {key: value for key, value in group.items() if key in PARAMETERS}
             socs |= {name: shared | own | {"name": name} for name in group["names"]}

@@ -7,7 +7,7 @@ from typing import Any
 from opt_model.errors import InputError, one_of, shown, whole
 
 MEASURED_OPERATORS = ("matmul", "attention")
-TIMINGS = ("device", "event_loop", "host_wall")  # the most trustworthy first
+TIMINGS = ("device", "event_loop", "host_wall", "unknown")  # the most trustworthy first
 
 
 @dataclass(frozen=True, kw_only=True)
