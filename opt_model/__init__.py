@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from opt_model.baselines.compare import compare as compare
     from opt_model.errors import InputError as InputError
     from opt_model.hardware import Chip as Chip
     from opt_model.hardware import load_chip as load_chip
@@ -23,6 +24,7 @@ _HOMES = {
     "InputError": "opt_model.errors",
     "Matmul": "opt_model.matmul.problem",
     "Result": "opt_model.result",
+    "compare": "opt_model.baselines.compare",
     "load_chip": "opt_model.hardware",
     "solve": "opt_model.solving",
     "verify": "opt_model.verifying",

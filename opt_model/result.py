@@ -8,6 +8,7 @@ from opt_model.algebra import Pins
 from opt_model.errors import InputError
 from opt_model.files import StrPath, write_whole
 from opt_model.hardware import Chip
+from opt_model.hardware.accuracy import Accuracy, accuracy_of
 from opt_model.problem import Problem
 from opt_model.proof.certificate import Proof, certificate_json
 
@@ -86,6 +87,10 @@ class Result:
             return None
         return (self.cycles - self.lower_bound_cycles) / max(1, abs(self.cycles))
 
+    @property
+    def accuracy(self) -> Accuracy:
+        return accuracy_of(self.chip, self.problem.operator, self.problem.unmeasured())
+
     def certificate(self) -> str:
         """The JSON text that `verify` checks."""
         if self.proof is None:
@@ -108,6 +113,7 @@ class Result:
             "floor_us": self.floor_us,
             "lower_bound_cycles": self.lower_bound_cycles,
             "gap": self.gap,
+            "accuracy": self.accuracy.to_dict(),
         } | self._plan_dict()
         if self.status == "infeasible":
             answer["conflict"] = [violation.to_dict() for violation in self.conflict]

@@ -4,7 +4,8 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from opt_model.algebra.expr import Term, reachable
+from opt_model.algebra.expr import Expr, Term, reachable
+from opt_model.algebra.intervals import RULES, Span
 
 Operations = Mapping[str, Callable[..., Any]]
 
@@ -32,3 +33,14 @@ def evaluate(terms: Sequence[Term], leaves: Mapping[str, Any], operations: Opera
         else:
             values[node] = leaves[node.name]
     return [values.get(term, term) for term in terms]
+
+
+def spans_over(nodes: Sequence[Expr], box: Mapping[str, Span]) -> dict[Term, Span]:
+    """The range of each node when the leaves that `box` names stay inside it. Operands come before their users."""
+    spans: dict[Term, Span] = {}
+    for node in nodes:
+        if node.args:
+            spans[node] = RULES[node.op](*[spans.get(arg) or (arg, arg) for arg in node.args])
+        else:
+            spans[node] = box.get(node.name, node.span)
+    return spans

@@ -1,0 +1,68 @@
+"""From each pipeline's work to the time of the call: the slowest pipeline, plus what cannot overlap."""
+
+from typing import NamedTuple
+
+from opt_model.algebra import Model, Term, maximum, minimum, over, select, share_of
+from opt_model.hardware import Chip, costs
+from opt_model.matmul.core import Core
+from opt_model.matmul.gemm import Gemm
+from opt_model.matmul.work import Work, multiply_cycles
+
+
+class Ramps(NamedTuple):
+    """The cycles during which a pipeline has no partner, at the start and the end of a core's work."""
+
+    first_load: Term
+    step: Term  # the first load into L0, or the last Cube instruction
+    last_chunk: Term  # multiplying what the last load brought
+    first_tile: Term  # multiplying until there is something to drain
+    last_drain: Term
+
+
+def tile_ramps(
+    chip: Chip, gemm: Gemm, core: Core, tile: tuple[Term, Term], k: Term, first_bytes: Term, last_drain: Term
+) -> Ramps:
+    """The ramps of a core whose first loads bring `first_bytes`, and whose Cube works on `tile` over `k`."""
+    cube_k = chip.cube_k(gemm.cube.name)
+    cold_bytes = 0 if gemm.warm_bytes == gemm.input_bytes else first_bytes
+    return Ramps(
+        first_load=costs.core_read_cycles(chip, first_bytes, cold_bytes, 2),
+        step=minimum(*multiply_cycles(chip, gemm, *tile, minimum(core.base_k, k), 1)),
+        last_chunk=costs.cube_cycles(*tile, minimum(core.l1_k, k), cube_k),
+        first_tile=costs.cube_cycles(*tile, k, cube_k),
+        last_drain=last_drain,
+    )
+
+
+def first_read_misses(chip: Chip, gemm: Gemm) -> Term:
+    """The bytes that come from HBM even if nothing is read twice. Warm operands hit as far as they fit in L2."""
+    return gemm.input_bytes - minimum(gemm.warm_bytes, costs.usable_l2_bytes(chip))
+
+
+def shared_cycles(model: Model, chip: Chip, gemm: Gemm, read_bytes: Term, missed_bytes: Term) -> Term:
+    """The time of all cores' traffic on L2 and HBM. Results that L2 cannot keep go on to HBM during the call."""
+    excess_bytes = gemm.input_bytes + gemm.out_bytes - costs.usable_l2_bytes(chip)
+    evicted_bytes = minimum(gemm.out_bytes, maximum(0, excess_bytes))
+    model.counts |= {"read_bytes": read_bytes, "hbm_read_bytes": missed_bytes, "written_bytes": gemm.out_bytes}
+    evicting = over(evicted_bytes, chip.hbm_peak_rate * chip.hbm_efficiency)
+    return costs.shared_read_cycles(chip, read_bytes, missed_bytes) + evicting
+
+
+def set_latency(model: Model, chip: Chip, core: Core, work: Work, ramps: Ramps) -> None:
+    """Make the busiest core's time the model's cost."""
+    # With one buffer, a producer and its consumer take turns. With two, only their ramps add.
+    computing = maximum(work.cube, work.mte1) + select(core.l0_buffers <= 1, minimum(work.cube, work.mte1), ramps.step)
+    earlier_drains = maximum(0, work.fixpipe - ramps.last_drain)
+    computing += (core.l0c_buffers <= 1) * share_of(earlier_drains, chip.drain_stall)
+
+    loading = maximum(work.mte2, work.vector)
+    first_load = minimum(ramps.first_load, loading)
+    overlapped = maximum(first_load + computing, loading + ramps.last_chunk)
+    overlapped += share_of(minimum(loading, computing), chip.overlap_loss)
+    multiplied = select(core.l1_buffers <= 1, loading + computing, overlapped)
+
+    drained = maximum(multiplied + ramps.last_drain, first_load + ramps.first_tile + work.fixpipe)
+    model.cost = costs.launch_cycles(chip) + drained
+    model.pipes = {"cube": work.cube, "mte2": work.mte2, "mte1": work.mte1, "fixpipe": work.fixpipe}
+    if work.vector != 0:
+        model.pipes["vector"] = work.vector
