@@ -1,0 +1,78 @@
+"""Predicted times as a function of the constants. Solving is slow, so plans that were once optimal are kept."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opt_model.algebra import Graph, Term
+from opt_model.calibration.tape import Floats, Tape
+from opt_model.hardware import PARAMETERS, Chip
+from opt_model.problem import Problem
+from opt_model.solver import optimise
+
+CONSTANTS = tuple(name for name, parameter in PARAMETERS.items() if parameter.plausible)
+_PLANS_PER_TAPE = 400  # keeps a tape's values in the processor's cache
+
+
+@dataclass(frozen=True)
+class Case:
+    """One solve. Repeated measurements share it."""
+
+    problem: Problem
+    chip: Chip
+    pins: tuple[tuple[str, int | str], ...]
+
+
+class _Plan(NamedTuple):
+    case: int
+    branch: str
+    fields: tuple[tuple[str, int | str], ...]
+
+
+class Predictor:
+    def __init__(self, cases: Sequence[Case]) -> None:
+        self.cases = cases
+        self._plans: dict[_Plan, None] = {}
+        self._tapes: list[tuple[Tape, list[int]]] = []
+        self._taped = 0
+
+    def solve(self, numbers: Iterable[int], constants: Mapping[str, float]) -> dict[int, float]:
+        """The optimum of each case that has one, in microseconds. Its plan is kept."""
+        times = {}
+        chips: dict[Chip, Chip] = {}
+        for number in numbers:
+            case = self.cases[number]
+            chip = chips.get(case.chip) or chips.setdefault(case.chip, case.chip.with_parameters(constants))
+            outcome = optimise(case.problem.models(chip, dict(case.pins)))
+            if outcome.model is not None and outcome.point is not None and outcome.cost is not None:
+                times[number] = chip.microseconds(outcome.cost)
+                self._plans[_Plan(number, outcome.model.name, tuple(outcome.model.plan_at(outcome.point).items()))] = (
+                    None
+                )
+        return times
+
+    def estimate(self, points: Floats) -> Floats:
+        """The best kept plan's time for each case, at each column of `points`, which has a row for each constant."""
+        while self._taped < len(self._plans):
+            plans = list(islice(self._plans, self._taped, self._taped + _PLANS_PER_TAPE))
+            self._tapes.append((self._tape(plans), [plan.case for plan in plans]))
+            self._taped += len(plans)
+        best = np.full((len(self.cases), points.shape[1]), np.inf)
+        for tape, numbers in self._tapes:
+            np.minimum.at(best, numbers, tape(points))
+        return best
+
+    def _tape(self, plans: Sequence[_Plan]) -> Tape:
+        graph = Graph(symbolic=True)
+        leaves: dict[str, Any] = {name: graph.leaf(name) for name in CONSTANTS}
+        chips = {chip: replace(chip, **leaves) for chip in {self.cases[plan.case].chip for plan in plans}}
+        times: list[Term] = []
+        for plan in plans:
+            case = self.cases[plan.case]
+            models = case.problem.models(chips[case.chip], dict(plan.fields))
+            cycles: Any = next(model.cost for model in models if model.name == plan.branch and not model.ruled_out)
+            times.append(cycles / case.chip.clock_mhz)
+        return Tape(times, CONSTANTS)
