@@ -75,6 +75,8 @@ class Chip:
     ub_to_l1_rate: float = _nominal("UB into L1; 0 if there is no such path", 0)
     ub_to_l2_rate: float = _nominal("MTE3 out of one Vector core's UB")
     vector_rate: float = _nominal("Bytes that one Vector instruction covers per cycle")
+    l0c_to_ub_start_cycles: float = _nominal("Start-up of one Fixpipe drain into UB", 0)
+    ring_jitter: float = _nominal("Share of attention's busiest buffer ring that costs time although it keeps up", 0, 1)
 
     launch_us: float = _effective("Device time of an empty kernel", (0.5, 8))
     hbm_efficiency: float = _effective("Share of HBM's peak that reads reach", (0.6, 1), 0.01, 1)
@@ -95,6 +97,10 @@ class Chip:
     handover_cycles: float = _effective("Passing a buffer between a Cube and a Vector core", (50, 1500))
     barrier_cycles: float = _effective("A barrier over all cores, before a reduction", (500, 8000))
     tail_cycles: float = _effective("Changing to another tile for the last wave", (200, 4000))
+    attention_setup_cycles: float = _effective("Attention: scalar set-up of a call, beyond the launch", (500, 12000))
+    row_block_cycles: float = _effective("Attention: scalar set-up of each row block", (20, 1500))
+    softmax_passes: float = _effective("Attention: Vector passes over each score", (4, 16), 0.01, 1000)
+    kv_hbm_efficiency: float = _effective("Attention: share of HBM's peak that KV reads reach", (0.6, 1), 0.01, 1)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.isprintable() or not 0 < len(self.name) <= 200:
