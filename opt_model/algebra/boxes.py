@@ -14,6 +14,7 @@ from opt_model.algebra.evaluate import spans_over
 from opt_model.algebra.expr import Expr, Term, reachable, span_of
 
 Ints = NDArray[np.int64]
+_Instruction = tuple[Any, int, int, int]  # a NumPy function, the slots of its operands, and that of its result
 LOWER, UPPER = 0, 1
 _INT64_SAFE = 2**61  # leaves room for the differences inside one operation
 _MONOTONE = {"add": np.add, "min": np.minimum, "max": np.maximum}
@@ -36,7 +37,7 @@ class BoxProgram:
         self._free: list[int] = []
         self._scratch = self._register(), self._register()
         self._results = [self._slot(term, end) for term, end in wanted]
-        self._code: list[tuple[Any, int, int, int]] = []
+        self._code: list[_Instruction] = []
         # Compiled backwards, where a value's last use comes first and its definition frees its register.
         for node in reversed(self.nodes):
             for end in (LOWER, UPPER) if node.args else ():
@@ -71,7 +72,7 @@ class BoxProgram:
         ends = [*self._constants, *(end for span in spans.values() for end in span)]
         return max(map(abs, ends)) >= _INT64_SAFE
 
-    def _instructions(self, node: Expr, end: int, out: int) -> list[tuple[Any, int, int, int]]:
+    def _instructions(self, node: Expr, end: int, out: int) -> list[_Instruction]:
         slot, op, other = self._slot, node.op, 1 - end
         a, b = node.args[:2]
         if op in _MONOTONE:
@@ -95,16 +96,16 @@ class BoxProgram:
         if op == "mul":
             if not signed:
                 return [(np.multiply, slot(a, end), slot(b, end), out)]
-            code = [(np.multiply, slot(a, LOWER), slot(b, LOWER), x)]
+            code: list[_Instruction] = [(np.multiply, slot(a, LOWER), slot(b, LOWER), x)]
             for a_end, b_end, result in ((LOWER, UPPER, x), (UPPER, LOWER, x), (UPPER, UPPER, out)):
                 code += [(np.multiply, slot(a, a_end), slot(b, b_end), y), (extreme, x, y, result)]
             return code
         return self._division(node, end, out, extreme if signed else None)
 
-    def _division(self, node: Expr, end: int, out: int, extreme: Any) -> list[tuple[Any, int, int, int]]:
+    def _division(self, node: Expr, end: int, out: int, extreme: Any) -> list[_Instruction]:
         """With `extreme`, the dividend may be negative, and either end of the divisor may give the answer."""
         slot, (a, b), (x, y) = self._slot, node.args, self._scratch
-        code: list[tuple[Any, int, int, int]] = []
+        code: list[_Instruction] = []
         if node.op == "floor_div":
             dividend = slot(a, end)
         elif not isinstance(b, Expr):

@@ -14,7 +14,7 @@ Point = Mapping[str, int]  # a value for each variable, by name
 
 class Variable(NamedTuple):
     leaf: Expr
-    weight: float  # the prover halves the variable whose width times weight is largest
+    weight: float  # the prover halves the largest width times weight; weights up to 1 are a guess that it revises
     large_first: bool  # among equal costs, the plan takes the larger value
 
 

@@ -52,12 +52,15 @@ def build_iter(model: Model, gemm: Gemm, chip: Chip) -> None:
     steps = tile_rows * tile_columns * ceil_div(gemm.k, core.base_k)
     rounds = pieces_of(batches, in_l1, in_l0)
     batch_cube, _ = multiply_cycles(chip, gemm, gemm.m, gemm.n, gemm.k, steps)
-    a_bytes = batches * tile_columns * gemm.cube_bytes(padded_m, padded_k)
-    b_bytes = batches * tile_rows * gemm.cube_bytes(padded_n, padded_k)
+    a_bytes, b_bytes = (
+        tile_columns * gemm.cube_bytes(padded_m, padded_k),
+        tile_rows * gemm.cube_bytes(padded_n, padded_k),
+    )
+    batch_moves = costs.mte1_cycles(chip, a_bytes, b_bytes, 0)
     tile = minimum(m, gemm.m), minimum(n, gemm.n)
     work = Work(
         cube=batches * batch_cube,
-        mte1=costs.mte1_cycles(chip, a_bytes, b_bytes, 2 * rounds * steps),
+        mte1=batches * batch_moves + costs.mte1_cycles(chip, 0, 0, 2 * rounds * steps),
         mte2=_load_cycles(model, chip, gemm, core, cores, batches, ceil_div(batches, in_l1)),
         vector=0,
         fixpipe=write_cycles(
@@ -72,7 +75,9 @@ def build_iter(model: Model, gemm: Gemm, chip: Chip) -> None:
     last_drain = write_cycles(chip, gemm, core, stacked * tile[0], tile[1])
     ramps = tile_ramps(chip, gemm, core, tile, gemm.k, first_bytes, last_drain)
     ramps = ramps._replace(
-        step=stacked * ramps.step, last_chunk=loaded * batch_cube, first_tile=stacked * ramps.first_tile
+        step=stacked * ramps.step,
+        last_chunk=loaded * maximum(batch_cube, batch_moves),
+        first_tile=stacked * ramps.first_tile,
     )
     set_latency(model, chip, core, work, ramps._replace(step=minimum(ramps.step, work.cube, work.mte1)))
 

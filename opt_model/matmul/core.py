@@ -7,8 +7,8 @@ from opt_model.hardware import Chip
 from opt_model.hardware.costs import FRACTAL
 from opt_model.matmul.gemm import ACCUMULATOR_BITS, BIAS_BYTES, Gemm
 
-# The prover halves the variables in this order. Within a rank, the widest goes first.
-STRUCTURE, TILE, CORES, BUFFERS, TAIL, BAND, CHUNK, STEP = 1e24, 1e20, 1e16, 1e14, 1e10, 1e6, 1e3, 1.0
+# The prover halves the variables in this order. It reorders the last five by their effect on each problem.
+STRUCTURE, TILE, CORES, BUFFERS, TAIL, DRAIN, CHUNK, STEP, BAND = 1e16, 1e12, 1e8, 1e5, 1.0, 1e-2, 1e-6, 1e-9, 1e-13
 
 
 class Core(NamedTuple):
@@ -43,8 +43,8 @@ def largest_sides(model: Model, gemm: Gemm, chip: Chip) -> tuple[int, int]:
 def decide_core(model: Model, gemm: Gemm, chip: Chip, whole_k_in_l1: bool = False) -> Core:
     l1_buffers = model.decide("l1_buffers", 1, 4, weight=BUFFERS, large_first=False)
     l0_buffers = model.decide("l0_buffers", 1, 2, weight=BUFFERS)
-    l0c_buffers = model.decide("l0c_buffers", 1, 2, weight=BUFFERS)
-    via_ub = model.choose("output", ("direct", "ub"), weight=BUFFERS)
+    l0c_buffers = model.decide("l0c_buffers", 1, 2, weight=DRAIN)
+    via_ub = model.choose("output", ("direct", "ub"), weight=DRAIN)
     model.require("ub_path", implies(via_ub, chip.l0c_to_ub_rate > 0), f"{chip.name} has no path from L0C to UB")
 
     step, padded_k = gemm.k_step, gemm.padded[2]
@@ -53,7 +53,7 @@ def decide_core(model: Model, gemm: Gemm, chip: Chip, whole_k_in_l1: bool = Fals
     most = max(min(padded_k, chip.l1_bytes * 8 // fractal_row_bits), int(model.pins.get("base_k", 0)))
     l1_k = model.decide("l1_k", least, most + -most % step, step=step, weight=CHUNK, pin_may_exceed=True)
     most = min(padded_k, min(chip.l0a_bytes, chip.l0b_bytes) * 8 // fractal_row_bits)
-    base_k = model.decide("base_k", step, most, step=step, weight=STEP, pin_may_exceed=True)
+    base_k = model.decide("base_k", step, most, step=step, weight=STEP, large_first=False, pin_may_exceed=True)
     model.require("l1_k_covers_base_k", base_k <= l1_k, "l1_k must be at least base_k")
     return Core(base_k, l1_k, l1_buffers, l0_buffers, l0c_buffers, via_ub)
 

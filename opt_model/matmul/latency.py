@@ -28,7 +28,7 @@ def tile_ramps(
     return Ramps(
         first_load=costs.core_read_cycles(chip, first_bytes, cold_bytes, 2),
         step=minimum(*multiply_cycles(chip, gemm, *tile, minimum(core.base_k, k), 1)),
-        last_chunk=costs.cube_cycles(*tile, minimum(core.l1_k, k), cube_k),
+        last_chunk=maximum(*multiply_cycles(chip, gemm, *tile, minimum(core.l1_k, k), 1)),
         first_tile=costs.cube_cycles(*tile, k, cube_k),
         last_drain=last_drain,
     )

@@ -103,6 +103,8 @@ def decide_band(model: Model, chip: Chip, gemm: Gemm, grid: Grid, streams: Strea
         model.derive("band", minimum(_DEFAULT_BAND, tile_rows))
         return once
     band = model.decide("band", 1, gemm.padded[0] // FRACTAL, weight=BAND, large_first=False, pin_may_exceed=True)
+    if "band" not in model.pins:
+        model.require("band_within_grid", band <= tile_rows, "a band cannot have more rows of tiles than there are")
     band = minimum(band, tile_rows)
     wave_columns = ceil_div(grid.cores, band)
     band_bytes = gemm.a.stored_bytes(minimum(band * grid.m, gemm.m), gemm.k)

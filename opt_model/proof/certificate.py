@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
+from math import inf
 from typing import Any
 
 import msgspec
@@ -41,7 +42,9 @@ def certificate_json(proof: Proof, problem: Problem, chip: Chip, pins: Pins, tar
         plan=proof.trees[best.branch].model.plan_at(best.point) if best else None,
         branch=best.branch if best else None,
         point=dict(best.point) if best else None,
-        branches=[schema.Branch(stored(tree.model), _letters(tree)) for tree in proof.trees],
+        branches=[
+            schema.Branch(stored(tree.model), _letters(tree, best.cost if best else inf)) for tree in proof.trees
+        ],
     )
     data = msgspec.json.encode(certificate) + b"\n"
     if len(data) > schema.MAX_BYTES:
@@ -77,8 +80,8 @@ def stored(model: Model) -> schema.StoredModel:
     )
 
 
-def _letters(tree: Tree) -> str:
+def _letters(tree: Tree, cutoff: float) -> str:
     if len(tree.leaves) > len(schema.VARIABLE_LETTERS):
         raise InputError(f"a certificate holds at most {len(schema.VARIABLE_LETTERS)} variables")
     alphabet = np.frombuffer((schema.LEAF + schema.VARIABLE_LETTERS).encode(), np.uint8)
-    return alphabet[tree.level_order() + 1].tobytes().decode()
+    return alphabet[tree.level_order(cutoff) + 1].tobytes().decode()

@@ -12,7 +12,7 @@ from opt_model.algebra.boxes import hull
 from opt_model.algebra.intervals import Span
 from opt_model.proof.tree import Boxes, Tree, joined
 
-# A pass has a fixed cost of about a thousand boxes, so smaller ones are filled up by halving several times.
+# A pass has a fixed cost of several hundred boxes, so small ones are filled up by halving more than once.
 PASS_BOXES = 768
 MAX_PASS_BOXES = 4096
 BEAM_BOXES = 24
@@ -25,11 +25,16 @@ class Incumbent(NamedTuple):
 
 
 class Prover:
-    """Keeps, for each branch, the boxes that could still hold a better point than the best one known."""
+    """Keeps, for each branch, the boxes that could still hold a better point than the best one known.
 
-    def __init__(self, models: Sequence[Model]) -> None:
+    The deadline waits for a first legal point, so that there is always a plan to give.
+    """
+
+    def __init__(self, models: Sequence[Model], deadline: float = inf) -> None:
         self.trees = [Tree(model) for model in models]
         self.best: Incumbent | None = None
+        self._deadline = deadline
+        self._order = sorted(range(len(models)), key=lambda branch: self.trees[branch].root_bound)
         self._open = [[] if tree.model.ruled_out else [tree.root()] for tree in self.trees]
         self._tied: list[list[Boxes]] = [[] for _ in models]  # closed, but may hold a point as good as the best
 
@@ -37,31 +42,36 @@ class Prover:
     def cutoff(self) -> float:
         return inf if self.best is None else self.best.cost
 
-    def presearch(self, deadline: float = inf) -> None:
+    def presearch(self) -> None:
         """Follow only the boxes of lowest bound, for a cost to beat. It may find nothing."""
-        for branch in self._branches():
-            while (boxes := self._next(branch, BEAM_BOXES, fill=False)) and not self._late(deadline):
-                if not self._refine(branch, boxes):
-                    break
-            else:
-                self._open[branch] += [boxes] if boxes else []
-            if self.best is not None:
-                return
+        for branch in self._order:
+            while self.best is None and self._step(branch, BEAM_BOXES, gather=False):
+                pass
+        self._focus()
 
-    def prune(self, deadline: float = inf, passes: float = inf) -> bool:
-        """Close open boxes, for at most `passes` a branch. Returns whether none is left.
+    def prune_rivals(self) -> None:
+        """Close every branch but the one that holds the best point. A rival that takes the lead is left open."""
+        while self.best and (rivals := [i for i in self._order if self._open[i] and i != self.best.branch]):
+            while self.best.branch != rivals[0] and self._open[rivals[0]]:
+                if monotonic() > self._deadline:
+                    return
+                self._step(rivals[0], MAX_PASS_BOXES // 2)
 
-        The deadline waits for a first legal point, so that there is always a plan to give.
+    def close(self, best: Incumbent | None = None) -> bool:
+        """Prove `best`, or else the best point known, to be optimal. A better point takes its place.
+
+        Returns whether the proof closed in time.
         """
-        for branch in self._branches():
-            done = 0
-            while done < passes and not self._late(deadline) and (boxes := self._next(branch, MAX_PASS_BOXES // 2)):
-                self._refine(branch, boxes)
-                done += 1
+        if best and best != self.best:
+            self.best = best
+            self._focus()
+        for branch in self._order:
+            while self._open[branch] and (self.best is None or monotonic() <= self._deadline):
+                self._step(branch, MAX_PASS_BOXES // 2)
         return self.lower_bound() >= self.cutoff
 
     def domains(self, branch: int, at_most: float) -> dict[str, Span] | None:
-        """Ranges that hold each of the branch's points that cost `at_most` the cutoff; None if it has none."""
+        """Ranges that hold the branch's points of cost `at_most`, itself no more than the cutoff; None if none."""
         parts = [boxes.below(at_most + 1) for boxes in self._open[branch] + self._tied[branch]]
         if not any(boxes.size for boxes in parts):
             return None
@@ -70,16 +80,28 @@ class Prover:
     def lower_bound(self) -> float:
         return min([self.cutoff, *(int(boxes.bounds.min()) for stack in self._open for boxes in stack)])
 
-    def _late(self, deadline: float) -> bool:
-        return self.best is not None and monotonic() > deadline
+    def _focus(self) -> None:
+        if self.best:
+            self.trees[self.best.branch].weigh_at(self.best.point)
 
-    def _branches(self) -> list[int]:
-        return sorted(range(len(self.trees)), key=lambda branch: self.trees[branch].root_bound)
+    def _step(self, branch: int, most: int, gather: bool = True) -> bool:
+        """One pass over at most `most` boxes. Returns whether it left any of them open."""
+        if (boxes := self._next(branch, most, gather)) is None:
+            return False
+        tree = self.trees[branch]
+        found, points = tree.refine(boxes, PASS_BOXES)
+        if len(points):
+            cheapest = points[found.bounds[points].argmin()]
+            if found.bounds[cheapest] < self.cutoff:
+                self.best = Incumbent(int(found.bounds[cheapest]), branch, tree.point_of(found.ends[cheapest]))
+        if (found := self._still_open(branch, found)).size:
+            self._open[branch].append(found)
+        return found.size > 0
 
-    def _next(self, branch: int, most: int, fill: bool = True) -> Boxes | None:
+    def _next(self, branch: int, most: int, gather: bool) -> Boxes | None:
         """The lowest of the newest open boxes. Going depth first keeps the stack short."""
         stack, parts = self._open[branch], list[Boxes]()
-        while stack and sum(boxes.size for boxes in parts) < (most if fill else 1):
+        while stack and sum(boxes.size for boxes in parts) < (most if gather else 1):
             if (boxes := self._still_open(branch, stack.pop())).size:
                 parts.append(boxes)
         if not parts:
@@ -90,18 +112,6 @@ class Prover:
         order = np.argsort(boxes.bounds, kind="stable")
         stack.append(boxes.take(order[most:]))
         return boxes.take(order[:most])
-
-    def _refine(self, branch: int, boxes: Boxes) -> bool:
-        """One pass. Returns whether it left any box open."""
-        tree = self.trees[branch]
-        found, points = tree.refine(boxes, PASS_BOXES)
-        if len(points):
-            cheapest = points[found.bounds[points].argmin()]
-            if found.bounds[cheapest] < self.cutoff:
-                self.best = Incumbent(int(found.bounds[cheapest]), branch, tree.point_of(found.ends[cheapest]))
-        if (found := self._still_open(branch, found)).size:
-            self._open[branch].append(found)
-        return found.size > 0
 
     def _still_open(self, branch: int, boxes: Boxes) -> Boxes:
         if self.best is None:

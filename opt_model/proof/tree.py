@@ -4,8 +4,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from opt_model.algebra import Model, both
+from opt_model.algebra import Model, Point, both
 from opt_model.algebra.boxes import LOWER, UPPER, BoxProgram, Ints
 from opt_model.algebra.expr import span_of
 
@@ -25,11 +26,22 @@ class Boxes(NamedTuple):
         return Boxes(self.ends.take(indices, axis=0), self.ids.take(indices), self.bounds.take(indices))
 
     def below(self, cost: float) -> "Boxes":
-        return self.take(np.flatnonzero(self.bounds < cost))
+        return self.take((self.bounds < cost).nonzero()[0])
 
 
 def joined(parts: list[Boxes]) -> Boxes:
     return parts[0] if len(parts) == 1 else Boxes(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def halved(ends: Ints, chosen: Ints) -> Ints:
+    """Each box's lower half and then its upper half, along its chosen variable."""
+    count = ends.shape[1] // 2
+    ends = ends.repeat(2, axis=0)
+    cells, lower_end = ends.reshape(-1), np.arange(0, ends.size, 4 * count) + chosen
+    upper_end = lower_end + count
+    cells[upper_end] = middle = (cells.take(lower_end) + cells.take(upper_end)) >> 1
+    cells[upper_end + count] = middle + 1
+    return ends
 
 
 class Tree:
@@ -38,7 +50,7 @@ class Tree:
         self.leaves = [variable.leaf for variable in model.variables]
         self.root_bound = span_of(model.cost)[0]
         self.size = 1
-        self.splits: list[tuple[Ints, Ints]] = []  # the boxes halved in one round, and each one's variable
+        self._splits: list[tuple[Ints, Ints]] = []  # the boxes halved in one round, and each one's variable
 
     def root(self) -> Boxes:
         ends = [[leaf.span[end] for end in (LOWER, UPPER) for leaf in self.leaves]]
@@ -53,50 +65,61 @@ class Tree:
         ends, ids, count = boxes.ends, boxes.ids, len(self.leaves)
         points: list[tuple[Ints, Ints]] = []
         while len(ids) and count:
-            widths = ends[:, count:] - ends[:, :count]
-            scores = widths * self._weights
+            scores = (ends[:, count:] - ends[:, :count]) * self._weights
             chosen = scores.argmax(axis=1)
-            rows = np.arange(len(ids))
-            splittable = scores[rows, chosen] > 0
-            if not splittable.all():
-                points.append((ends[~splittable], ids[~splittable]))
-                ends, ids, chosen, rows = (
-                    ends[splittable],
-                    ids[splittable],
-                    chosen[splittable],
-                    rows[: splittable.sum()],
-                )
-            self.splits.append((ids, chosen))
-            ends, ids = np.repeat(ends, 2, axis=0), np.arange(self.size, self.size + 2 * len(ids))
+            if not (widest := scores.reshape(-1).take(np.arange(0, scores.size, count) + chosen)).all():
+                points.append((ends[widest == 0], ids[widest == 0]))
+                ends, ids, chosen = ends[widest > 0], ids[widest > 0], chosen[widest > 0]
+            self._splits.append((ids, chosen))
+            ends, ids = halved(ends, chosen), np.arange(self.size, self.size + 2 * len(ids))
             self.size += len(ids)
-            cells, lower_end = ends.reshape(-1), rows * (4 * count) + chosen
-            middle = (cells.take(lower_end) + cells.take(lower_end + count)) >> 1
-            cells[lower_end + count] = middle
-            cells[lower_end + 2 * count] = middle + 1
             if 3 * len(ids) > 2 * wanted:
                 break
         if points:
             ends, ids = map(np.concatenate, zip((ends, ids), *points, strict=True))
         bounds, possible = self._program(ends)
-        found = Boxes(ends, ids, bounds).take(np.flatnonzero(possible))
-        return found, np.flatnonzero((found.ends[:, count:] - found.ends[:, :count]) @ self._used == 0)
+        found = Boxes(ends, ids, bounds).take(possible.nonzero()[0])
+        return found, ((found.ends[:, count:] - found.ends[:, :count]) @ self._weights == 0).nonzero()[0]
+
+    def weigh_at(self, point: Point) -> None:
+        """Reorder the variables of weight 1 or less by how much each alone loosens the bound at a good point.
+
+        Halving a variable that hardly matters only doubles the work that is left for the others.
+        """
+        free = np.flatnonzero([0 < weight <= 1 for weight in self._weights])
+        if len(free) < 2:
+            return
+        (whole,), count, rows = self.root().ends, len(self.leaves), np.arange(len(free))
+        probes = np.array([[point[leaf.name] for leaf in self.leaves] * 2] * (len(free) + 1))
+        probes[rows, free], probes[rows, count + free] = whole[free], whole[count + free]
+        bounds, _ = self._program(probes)
+        per_step = ((bounds[-1] - bounds[:-1]).astype(float) + 0.5) / (whole[count + free] - whole[free])
+        self._weights[free] = per_step / per_step.max()
 
     def point_of(self, ends: Ints) -> dict[str, int]:
         """The box's first point in the search order."""
         count = len(self.leaves)
         return {v.leaf.name: int(ends[i + count * v.large_first]) for i, v in enumerate(self.model.variables)}
 
-    def level_order(self) -> Ints:
-        """For each node, level by level, the variable that it halves, or -1 for a leaf."""
+    def level_order(self, cutoff: float) -> Ints:
+        """For each node, level by level, the variable that it halves, or -1 for a leaf.
+
+        The search halves several times between bounds, so the tree is cut back here to where boxes first close.
+        """
         variables, first_child, size = np.full(self.size, -1), np.zeros(self.size, np.int64), 1
-        for ids, chosen in self.splits:
+        for ids, chosen in self._splits:
             variables[ids] = chosen
             first_child[ids] = np.arange(size, size + 2 * len(ids), 2)
             size += 2 * len(ids)
-        levels = [np.zeros(1, np.int64)]
-        while len(parents := levels[-1][variables[levels[-1]] >= 0]):
-            levels.append((first_child[parents, None] + (0, 1)).reshape(-1))
-        return variables[np.concatenate(levels)]
+        ends, ids, _ = self.root()
+        levels = [variables[ids]]
+        while (levels[-1] >= 0).any():
+            bounds, possible = self._program(ends)
+            levels[-1][(bounds >= cutoff) | (possible == 0)] = -1
+            parents = np.flatnonzero(levels[-1] >= 0)
+            ends, ids = halved(ends[parents], levels[-1][parents]), (first_child[ids[parents], None] + (0, 1)).ravel()
+            levels.append(variables[ids])
+        return np.concatenate(levels)
 
     @cached_property
     def _program(self) -> BoxProgram:
@@ -104,11 +127,7 @@ class Tree:
         return BoxProgram(self.leaves, [(self.model.cost, LOWER), (possible, UPPER)])
 
     @cached_property
-    def _used(self) -> Ints:
-        """Halving a variable that neither the cost nor a constraint reads would prove nothing."""
+    def _weights(self) -> NDArray[np.float64]:
+        """Zero for a variable that neither the cost nor a constraint reads: halving it would prove nothing."""
         read = set(self._program.nodes)
-        return np.array([leaf in read for leaf in self.leaves], np.int64)
-
-    @cached_property
-    def _weights(self) -> np.ndarray:
-        return self._used * np.array([variable.weight for variable in self.model.variables], float)
+        return np.array([variable.weight * (variable.leaf in read) for variable in self.model.variables], float)

@@ -10,7 +10,6 @@ from opt_model.proof.certificate import Proof
 from opt_model.proof.prover import Incumbent, Prover
 from opt_model.solver import cpsat
 
-NARROWING_PASSES = 200
 _CPSAT_SECONDS = 0.8  # it cannot be interrupted, so this bounds the wait after Ctrl-C
 
 
@@ -33,13 +32,12 @@ class Outcome:
 def optimise(models: Sequence[Model], deadline: float | None = None) -> Outcome:
     """The least cost over all branches. `deadline` is a time of `time.monotonic`."""
     deadline = inf if deadline is None else deadline
-    prover = Prover(models)
-    prover.presearch(deadline)
+    prover = Prover(models, deadline)
+    prover.presearch()
+    prover.prune_rivals()
     presearch_cost = prover.best.cost if prover.best else None
-    prover.prune(deadline, NARROWING_PASSES)
     found, complete = _ask_cpsat(models, prover, deadline)
-    prover.best = found or prover.best
-    closed = prover.prune(deadline)
+    closed = prover.close(found)
     best = prover.best
     return Outcome(
         model=models[best.branch] if best else None,
