@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from opt_model.attention.problem import Attention as Attention
     from opt_model.baselines.compare import compare as compare
     from opt_model.errors import InputError as InputError
     from opt_model.hardware import Chip as Chip

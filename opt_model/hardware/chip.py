@@ -76,7 +76,7 @@ class Chip:
     ub_to_l2_rate: float = _nominal("MTE3 out of one Vector core's UB")
     vector_rate: float = _nominal("Bytes that one Vector instruction covers per cycle")
     l0c_to_ub_start_cycles: float = _nominal("Start-up of one Fixpipe drain into UB", 0)
-    ring_jitter: float = _nominal("Share of attention's busiest buffer ring that costs time although it keeps up", 0, 1)
+    ring_jitter: float = _nominal("Share of attention's loads and busiest buffer ring that overlap fails to hide", 0, 1)
 
     launch_us: float = _effective("Device time of an empty kernel", (0.5, 8))
     hbm_efficiency: float = _effective("Share of HBM's peak that reads reach", (0.6, 1), 0.01, 1)

@@ -1,0 +1,1 @@
+"""FlashAttention: the problem, the work that its blocks give, what that costs, and the blocks that fit."""
