@@ -189,19 +189,20 @@ def _rows(lines: Iterator[str], lines_before: int, header: Header, path: StrPath
         ended = True
 
     reader = csv.reader(watched(), delimiter=header.separator, skipinitialspace=True)
-    first_place = min((place for place in header.places.values() if place >= 0), default=0)
     number = lines_before + 1
     for cells in reader:
         if ended:  # the reader ran off the end of the file inside a quoted cell
             raise InputError(f"{path}: the quote that opens in row {number} is never closed")
-        first = cells[first_place].strip() if first_place < len(cells) else ""
-        if first[:1].isdigit() or _is_data(cells, header):
+        if _is_data(cells, header):
             yield Row(number, cells, header)
         number = lines_before + reader.line_num + 1
 
 
 def _is_data(cells: list[str], header: Header) -> bool:
-    filled = [cell for cell in map(str.strip, cells) if cell]
-    if not filled or (filled[0].startswith("#") and not any(cell[0].isdigit() for cell in filled[1:])):
-        return False
+    filled = filter(None, map(str.strip, cells))
+    first = next(filled, "")
+    if not first or first[0].isdigit():
+        return bool(first)
+    if first[0] == "#":
+        return any(cell[0].isdigit() for cell in filled)
     return any(column_name(cell) != title for cell, title in zip(cells, header.titles, strict=False))
