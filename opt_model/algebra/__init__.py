@@ -8,6 +8,7 @@ from opt_model.algebra.functions import (
     either,
     equal,
     implies,
+    lookup,
     maximum,
     minimum,
     over,
@@ -16,7 +17,7 @@ from opt_model.algebra.functions import (
     select,
     share_of,
 )
-from opt_model.algebra.model import Constraint, Model, Pins, Point
+from opt_model.algebra.model import Constraint, Model, Pins, Point, UpTo
 
 __all__ = [
     "Constraint",
@@ -27,12 +28,14 @@ __all__ = [
     "Point",
     "Rate",
     "Term",
+    "UpTo",
     "both",
     "ceil_div",
     "either",
     "equal",
     "evaluate",
     "implies",
+    "lookup",
     "maximum",
     "minimum",
     "over",

@@ -79,6 +79,8 @@ class BoxProgram:
             return [(_MONOTONE[op], slot(a, end), slot(b, end), out)]
         if op == "sub":
             return [(np.subtract, slot(a, end), slot(b, other), out)]
+        if op == "lookup":
+            return [(_TableRange(node.args[1:], end), slot(a, LOWER), slot(a, UPPER), out)]
         if op == "le":
             return [(np.less_equal, slot(a, other), slot(b, end), out)]
         x, y = self._scratch
@@ -137,6 +139,24 @@ class BoxProgram:
     def _register(self) -> int:
         self._slots.append(None)
         return len(self._slots) - 1
+
+
+class _TableRange:
+    """The least or greatest entry between two indices, from the two runs of 2^k entries that cover them."""
+
+    def __init__(self, table: Sequence[Term], end: int) -> None:
+        self._extreme = np.maximum if end == UPPER else np.minimum
+        runs = [np.array(table)]
+        while (half := 1 << len(runs) - 1) * 2 <= len(table):
+            runs.append(self._extreme(runs[-1], np.roll(runs[-1], -half)))
+        self._runs = np.concatenate(runs)
+        levels = np.frexp(np.arange(1, len(table) + 1))[1].astype(np.int64) - 1  # by the width of the range
+        self._first, self._last = levels * len(table), levels * len(table) + 1 - (1 << levels)
+
+    def __call__(self, lo: Ints, hi: Ints, out: Ints) -> None:
+        lo, hi = np.asarray(lo, np.int64), np.asarray(hi, np.int64)
+        first, last = self._first.take(width := hi - lo) + lo, self._last.take(width) + hi
+        out[:] = self._extreme(self._runs.take(first), self._runs.take(last))
 
 
 def hull(leaves: Sequence[Expr], boxes: Ints) -> dict[str, tuple[int, int]]:

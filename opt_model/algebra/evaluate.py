@@ -9,6 +9,13 @@ from opt_model.algebra.intervals import RULES, Span
 
 Operations = Mapping[str, Callable[..., Any]]
 
+
+def _entries(table: Sequence[int], indices: Any) -> Any:
+    import numpy as np  # only those who pass arrays pay for the import
+
+    return np.array(table)[np.asarray(indices, np.int64)]
+
+
 # Written with operators alone, so that they hold for Python integers and for arrays.
 EXACT: Operations = {
     "add": operator.add,
@@ -21,6 +28,7 @@ EXACT: Operations = {
     "max": lambda a, b: b + (a > b) * (a - b),
     "le": lambda a, b: (a <= b) * 1,
     "select": lambda flag, yes, no: no + flag * (yes - no),
+    "lookup": lambda index, *table: table[index] if isinstance(index, int) else _entries(table, index),
 }
 
 

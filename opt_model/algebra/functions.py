@@ -1,5 +1,7 @@
 """The functions that formulas are written with. Each takes plain numbers and nodes alike."""
 
+from collections.abc import Sequence
+
 from opt_model.algebra.expr import Expr, Rate, Term, divide, span_of
 
 _RATE_STEPS = 512  # a fractional rate is rounded down to within one part in this many
@@ -47,6 +49,11 @@ def select(flag: Term, yes: Term, no: Term) -> Term:
     if yes == no:
         return yes
     return flag * yes if no == 0 else flag.graph.node("select", flag, yes, no)
+
+
+def lookup(index: Term, table: Sequence[int]) -> Term:
+    """`table[index]`, for what has no closed form. The index's range must lie within the table."""
+    return index.graph.node("lookup", index, *map(int, table)) if isinstance(index, Expr) else table[index]
 
 
 def both(*flags: Term) -> Term:

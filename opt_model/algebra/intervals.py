@@ -29,6 +29,13 @@ def _select(flag: Span, yes: Span, no: Span) -> Span:
     return min(yes[0], no[0]), max(yes[1], no[1])
 
 
+def _lookup(index: Span, *entries: Span) -> Span:
+    if index[0] < 0 or index[1] >= len(entries):
+        raise IndexError("an index can leave its table")
+    within = entries[index[0] : index[1] + 1]
+    return min(within)[0], max(within)[0]
+
+
 RULES: dict[str, Callable[..., Span]] = {
     "add": lambda a, b: (a[0] + b[0], a[1] + b[1]),
     "sub": lambda a, b: (a[0] - b[1], a[1] - b[0]),
@@ -39,4 +46,5 @@ RULES: dict[str, Callable[..., Span]] = {
     "max": lambda a, b: (max(a[0], b[0]), max(a[1], b[1])),
     "le": lambda a, b: (int(a[1] <= b[0]), int(a[0] <= b[1])),
     "select": _select,
+    "lookup": _lookup,
 }

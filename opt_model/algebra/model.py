@@ -12,6 +12,10 @@ Pins = Mapping[str, int | str]
 Point = Mapping[str, int]  # a value for each variable, by name
 
 
+class UpTo(int):
+    """A pin that leaves its field free up to this value, so that one model serves many tiles."""
+
+
 class Variable(NamedTuple):
     leaf: Expr
     weight: float  # the prover halves the largest width times weight; weights up to 1 are a guess that it revises
@@ -65,7 +69,9 @@ class Model:
     ) -> Term:
         """A multiple of `step` from `least` to `most`. With `pin_may_exceed`, `most` only ends the search."""
         value: Term
-        if name in self.pins:
+        if isinstance(limit := self.pins.get(name), UpTo) and pin_may_exceed:
+            most = int(limit)
+        if self._is_pinned(name):
             value = pin = int(self.pins[name])
             self.require(f"{name}_alignment", pin % step == 0, f"{name} must be a multiple of {step}, not {pin}")
             if pin % step == 0:
@@ -87,7 +93,7 @@ class Model:
         """A plan field that follows from the decisions. Text stands for a label that never changes."""
         term, labels = (0, (value,)) if isinstance(value, str) else (value, labels)
         self.fields[name] = Field(term, tuple(labels))
-        if name in self.pins:
+        if self._is_pinned(name):
             pin = self.pins[name]
             wanted = (labels.index(pin) if pin in labels else -1) if labels else int(pin)
             rule = f"{name} is fixed at {pin}"
@@ -135,6 +141,9 @@ class Model:
             name: field.labels[value] if field.labels else int(value)
             for (name, field), value in zip(self.fields.items(), values, strict=True)
         }
+
+    def _is_pinned(self, name: str) -> bool:
+        return name in self.pins and not isinstance(self.pins[name], UpTo)
 
     def _variable(self, name: str, lo: int, hi: int, weight: float, large_first: bool) -> Term:
         if lo == hi:

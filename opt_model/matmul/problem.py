@@ -77,6 +77,8 @@ class _Product(Problem):
         if self.b_dtype != dtype and self.b_dtype not in _WIDENS.get(dtype, ()):
             allowed = ", ".join((dtype, *_WIDENS.get(dtype, ())))
             raise InputError(f"no kernel multiplies {dtype} by {self.b_dtype} weights; b_dtype may be {allowed}")
+        if self.out_dtype == "int32" and dtype != "int8":
+            raise InputError(f"out_dtype int32 needs int8 inputs; {dtype} accumulates in fp32")
         if self.group_size is not None:
             self._check_group_size()
         if self.b_format == "nz":

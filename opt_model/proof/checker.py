@@ -14,7 +14,7 @@ from opt_model.proof.schema import LEAF, VARIABLE_LETTERS, Branch, Certificate, 
 
 MAX_VALUE_BITS = 512
 MAX_DOMAIN_BITS = 512  # the depth of the deepest possible tree
-MAX_WORK = 1 << 34  # nodes times leaves, over all branches
+MAX_WORK = 1 << 34  # the nodes' lengths times the leaves, over all branches
 _BIG_INTEGER_SLOWDOWN = 32
 _INT64_SAFE = 1 << 62
 _CELLS = 1 << 20  # values held at once
@@ -24,16 +24,29 @@ _OPERANDS = {"add": 2, "sub": 2, "mul": 2, "floor_div": 2, "ceil_div": 2, "min":
 
 
 class _Numbers(NamedTuple):
-    """The three operations that differ between integers and arrays of them."""
+    """The operations that differ between integers and arrays of them."""
 
     least: Callable[[Any, Any], Any]
     most: Callable[[Any, Any], Any]
     from_truth: Callable[[Any], Any]
+    table_range: Callable[[list[int], Any, Any], Range]
 
 
-_INTEGERS = _Numbers(min, max, int)
-_INT64_ARRAYS = _Numbers(np.minimum, np.maximum, lambda truth: truth.astype(np.int64))
-_EXACT_ARRAYS = _Numbers(np.minimum, np.maximum, lambda truth: truth.astype(np.int64).astype(object))
+def _table_range(table: list[int], lo: int, hi: int) -> Range:
+    return min(table[lo : hi + 1]), max(table[lo : hi + 1])
+
+
+def _table_ranges(table: list[int], lo: Any, hi: Any) -> Range:
+    """Many boxes share a range of indices, so each distinct one is looked up once."""
+    distinct, positions = np.unique((lo * len(table) + hi).astype(np.int64), return_inverse=True)
+    ranges = [_table_range(table, *divmod(pair, len(table))) for pair in distinct.tolist()]
+    least, most = np.array(ranges, lo.dtype)[positions].T
+    return least, most
+
+
+_INTEGERS = _Numbers(min, max, int, _table_range)
+_INT64_ARRAYS = _Numbers(np.minimum, np.maximum, lambda truth: truth.astype(np.int64), _table_ranges)
+_EXACT_ARRAYS = _Numbers(np.minimum, np.maximum, lambda truth: truth.astype(np.int64).astype(object), _table_ranges)
 
 
 class Rejected(Exception):
@@ -44,7 +57,7 @@ def check(certificate: Certificate) -> int:
     """Check that the plan is legal at the claimed cost, and that no point costs less. Returns the leaves checked."""
     roots = [_root_ranges(branch.model) for branch in certificate.branches]
     work = sum(
-        len(branch.tree) // 2 * len(root) * (1 if _fits_int64(root) else _BIG_INTEGER_SLOWDOWN)
+        len(branch.tree) // 2 * sum(map(len, branch.model.nodes)) * (1 if _fits_int64(root) else _BIG_INTEGER_SLOWDOWN)
         for branch, root in zip(certificate.branches, roots, strict=True)
     )
     if work > MAX_WORK:
@@ -56,7 +69,7 @@ def check(certificate: Certificate) -> int:
 def _apply(op: str, operands: list[Range], signed: bool, kind: _Numbers) -> Range:
     """The range of one operation. Unless `signed`, no operand is negative. Divisors are positive, flags 0 or 1."""
     (a_lo, a_hi), (b_lo, b_hi) = operands[:2]
-    least, most, from_truth = kind
+    least, most, from_truth, table_range = kind
     if op == "add":
         return a_lo + b_lo, a_hi + b_hi
     if op == "sub":
@@ -67,6 +80,8 @@ def _apply(op: str, operands: list[Range], signed: bool, kind: _Numbers) -> Rang
         return most(a_lo, b_lo), most(a_hi, b_hi)
     if op == "le":
         return from_truth(a_hi <= b_lo), from_truth(a_lo <= b_hi)
+    if op == "lookup":
+        return table_range([entry for entry, _ in operands[1:]], a_lo, a_hi)
     if op == "select":
         no_lo, no_hi = operands[2]
         lows = [flag * b_lo + (1 - flag) * no_lo for flag in (a_lo, a_hi)]
@@ -106,13 +121,18 @@ def _root_range(node: list[Any], earlier: list[Range]) -> Range:
     op, *numbers = node or [""]
     if op == "const" and len(numbers) == 1 and isinstance(numbers[0], int):
         return numbers[0], numbers[0]
-    if _OPERANDS.get(op) != len(numbers) or not all(isinstance(i, int) and 0 <= i < len(earlier) for i in numbers):
+    expected = max(2, len(numbers)) if op == "lookup" else _OPERANDS.get(op)
+    if expected != len(numbers) or not all(isinstance(i, int) and 0 <= i < len(earlier) for i in numbers):
         raise Rejected(f"node {len(earlier)} is malformed: {shown(node)}")
     operands = [earlier[i] for i in numbers]
     if op.endswith("_div") and operands[1][0] < 1:
         raise Rejected(f"node {len(earlier)} may divide by a number that is not positive")
     if op == "select" and not 0 <= operands[0][0] <= operands[0][1] <= 1:
         raise Rejected(f"node {len(earlier)} selects on something that is not a flag")
+    if op == "lookup" and not 0 <= operands[0][0] <= operands[0][1] < len(operands) - 1:
+        raise Rejected(f"node {len(earlier)} may look outside its table")
+    if op == "lookup" and any(lo != hi for lo, hi in operands[1:]):
+        raise Rejected(f"node {len(earlier)} has a table that is not constant")
     return _apply(op, operands, operands[0][0] < 0 or operands[1][0] < 0, _INTEGERS)
 
 

@@ -103,6 +103,8 @@ class _Translation:
         operands = self._deciding(node)
         if len(operands) == 1:
             return self._form(operands[0])
+        if node.op == "lookup":
+            return self._lookup(node)
         op, (a, b, *rest) = node.op, map(self._form, operands)
         if op in ("add", "sub"):
             return a.plus(b, 1 if op == "add" else -1)
@@ -125,6 +127,13 @@ class _Translation:
             self._bound(result.plus(rest[0], -1), 0, 0, ~literal)
         else:
             self._divide(node, result)
+        return result
+
+    def _lookup(self, node: Expr) -> _Linear:
+        (lo, hi), result = self._span(node.args[0]), self._variable(self._spans[node])
+        index = self._affine(node.args[0]).plus(_ONE, -lo)
+        entries = " ".join(f"exprs{{offset:{entry}}}" for entry in node.args[1 + lo : 2 + hi])
+        self.lines.append(f"constraints{{element{{linear_index{index} linear_target{result} {entries}}}}}")
         return result
 
     def _divide(self, node: Expr, result: _Linear) -> None:
