@@ -54,6 +54,11 @@ class Call:
     def masked(self) -> bool:
         return min(self.left, self.right) < MAX_SIZE
 
+    @cached_property
+    def hides_scores(self) -> bool:
+        """A causal mask over single queries hides nothing, and needs no work."""
+        return any(self.scores_seen(span) < span.queries * span.keys for span in self.spans)
+
     @property
     def windowed(self) -> bool:
         return self.left < MAX_SIZE or 0 < self.right < MAX_SIZE

@@ -49,7 +49,7 @@ class Work:
 
 def head_work(call: Call, blocking: Blocking) -> Work:
     """One KV head's work, in one repeat of the batch."""
-    if call.masked or len(call.spans) > 1:
+    if call.hides_scores or len(call.spans) > 1:
         return _tabulated_work(call, blocking)
     rows, heads = _rows(call, call.spans[0], blocking), select(blocking.merged, 1, call.group)
     return _even_work(heads * ceil_div(rows, blocking.m), _padded_rows(call, blocking), call.most_keys, blocking)

@@ -98,6 +98,7 @@ class Chip:
     barrier_cycles: float = _effective("A barrier over all cores, before a reduction", (500, 8000))
     tail_cycles: float = _effective("Changing to another tile for the last wave", (200, 4000))
     attention_setup_cycles: float = _effective("Attention: scalar set-up of a call, beyond the launch", (500, 12000))
+    mask_setup_cycles: float = _effective("Attention: what a mask adds to that set-up", (100, 10000))
     row_block_cycles: float = _effective("Attention: scalar set-up of each row block", (20, 1500))
     softmax_passes: float = _effective("Attention: Vector passes over each score", (4, 16), 0.01, 1000)
     kv_hbm_efficiency: float = _effective("Attention: share of HBM's peak that KV reads reach", (0.6, 1), 0.01, 1)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from opt_model.algebra import Expr, Model, Term, maximum, round_up, select
 from opt_model.algebra.expr import span_of
-from opt_model.algebra.formula import Formula, condition, whole_term
+from opt_model.algebra.formula import MAX_VALUE_BITS, Formula, condition, whole_term
 from opt_model.errors import InputError
 from opt_model.hardware import Chip
 from opt_model.layouts.layout import MEMORIES, Buffer, Layout, Limit, naming
@@ -105,6 +105,8 @@ def allocate(scope: Scope, more_rules: Iterable[Rule] = ()) -> Allocation:
         shares = sharing.get(buffer.group, int(bool(buffer.group)))
         buffers.append(Slots(buffer, maximum(0, count), slot_bytes, shares))
     memories = {memory: (used_bytes(buffers, memory), scope.names[f"{memory}_bytes"]) for memory in MEMORIES}
+    if any(span_of(used)[1] >= 2**MAX_VALUE_BITS for used, _ in memories.values()):
+        raise InputError(f"{layout.source}: its buffers can pass 2**{MAX_VALUE_BITS} bytes")
     capacities = [
         Rule(f"{memory}_capacity", "chip", memory.upper(), used <= capacity, used, capacity)
         for memory, (used, capacity) in memories.items()
