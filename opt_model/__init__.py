@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from opt_model.attention.problem import Attention as Attention
     from opt_model.baselines.compare import compare as compare
     from opt_model.errors import InputError as InputError
+    from opt_model.fitting import fit as fit
     from opt_model.hardware import Chip as Chip
     from opt_model.hardware import load_chip as load_chip
     from opt_model.matmul.problem import Grouped as Grouped
@@ -26,6 +27,7 @@ _HOMES = {
     "Matmul": "opt_model.matmul.problem",
     "Result": "opt_model.result",
     "compare": "opt_model.baselines.compare",
+    "fit": "opt_model.fitting",
     "load_chip": "opt_model.hardware",
     "solve": "opt_model.solving",
     "verify": "opt_model.verifying",

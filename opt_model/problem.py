@@ -13,6 +13,7 @@ _OPERATORS = {
     "matmul": ("opt_model.matmul.problem", "Matmul"),
     "grouped": ("opt_model.matmul.problem", "Grouped"),
     "attention": ("opt_model.attention.problem", "Attention"),
+    "fit": ("opt_model.layouts.fit", "Fit"),
 }
 
 

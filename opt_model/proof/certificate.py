@@ -43,7 +43,7 @@ def certificate_json(proof: Proof, problem: Problem, chip: Chip, pins: Pins, tar
         branch=best.branch if best else None,
         point=dict(best.point) if best else None,
         branches=[
-            schema.Branch(stored(tree.model), _letters(tree, best.cost if best else inf)) for tree in proof.trees
+            schema.Branch(stored(tree.model), tree_letters(tree, best.cost if best else inf)) for tree in proof.trees
         ],
     )
     data = msgspec.json.encode(certificate) + b"\n"
@@ -80,7 +80,7 @@ def stored(model: Model) -> schema.StoredModel:
     )
 
 
-def _letters(tree: Tree, cutoff: float) -> str:
+def tree_letters(tree: Tree, cutoff: float) -> str:
     if len(tree.leaves) > len(schema.VARIABLE_LETTERS):
         raise InputError(f"a certificate holds at most {len(schema.VARIABLE_LETTERS)} variables")
     alphabet = np.frombuffer((schema.LEAF + schema.VARIABLE_LETTERS).encode(), np.uint8)
