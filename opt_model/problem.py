@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict, fields
 from importlib import import_module
-from typing import Any, ClassVar, Literal, Self, get_args, get_origin
+from typing import Any, ClassVar, Literal, Protocol, Self, get_args, get_origin
 
 from opt_model.algebra import Model, Pins
 from opt_model.errors import InputError, one_of, unknown, whole
@@ -15,6 +15,14 @@ _OPERATORS = {
     "attention": ("opt_model.attention.problem", "Attention"),
     "fit": ("opt_model.layouts.fit", "Fit"),
 }
+
+
+class Advice(Protocol):
+    """What would work instead of pins that cannot hold."""
+
+    def to_dict(self) -> dict[str, Any]: ...
+
+    def lines(self) -> list[str]: ...
 
 
 class Problem:
@@ -40,6 +48,10 @@ class Problem:
     def unmeasured(self) -> list[str]:
         """The features of this problem whose cost no published measurement backs."""
         return []
+
+    def advice(self, chip: Chip, pins: Pins) -> Advice | None:
+        """Asked for only when the pins leave no legal plan."""
+        return None
 
     def checked_pins(self, fix: Mapping[str, object]) -> dict[str, int | str]:
         """The user's pins, with each name and value checked against the plan's fields."""

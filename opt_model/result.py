@@ -9,7 +9,7 @@ from opt_model.errors import InputError
 from opt_model.files import StrPath, write_whole
 from opt_model.hardware import Chip
 from opt_model.hardware.accuracy import Accuracy, accuracy_of
-from opt_model.problem import Problem
+from opt_model.problem import Advice, Problem
 from opt_model.proof.certificate import Proof, certificate_json
 
 Status = Literal["optimal", "feasible", "infeasible"]
@@ -59,6 +59,7 @@ class Result:
     buffers: Mapping[str, Buffer] = field(default_factory=dict)
     counts: Mapping[str, int] = field(default_factory=dict)
     conflict: tuple[Violation, ...] = ()
+    advice: Advice | None = None
     top: tuple["Result", ...] = ()  # best first, starting with this plan
     baselines: Mapping[str, Baseline] = field(default_factory=dict)
     proof: Proof | None = field(default=None, repr=False, compare=False)  # None until it has closed
@@ -117,6 +118,8 @@ class Result:
         } | self._plan_dict()
         if self.status == "infeasible":
             answer["conflict"] = [violation.to_dict() for violation in self.conflict]
+        if self.advice:
+            answer |= self.advice.to_dict()
         if self.top:
             answer["top"] = [{"status": entry.status} | entry._plan_dict() for entry in self.top]
         if self.baselines:

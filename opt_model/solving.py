@@ -45,7 +45,8 @@ def solve(
     outcome = optimise(models, deadline)
     if outcome.point is None:
         buffers = _least_buffers(nearest_branch(models))
-        return replace(blank, conflict=explain(models), buffers=buffers, proof=outcome.proof)
+        advice = problem.advice(chip, pins)
+        return replace(blank, conflict=explain(models), advice=advice, buffers=buffers, proof=outcome.proof)
     best = replace(_with_plan(blank, outcome), proof=outcome.proof)
     if top is None:
         return best

@@ -57,7 +57,12 @@ class _Product(Problem):
         return self.gemm().floor_cycles(chip)
 
     def unmeasured(self) -> list[str]:
-        return ["widening weights"] * (self.b_dtype != self.dtype) + ["warm L2"] * bool(self.warm)
+        features = {
+            "widening weights": self.b_dtype != self.dtype,
+            "group scales": self.group_size,
+            "warm L2": self.warm,
+        }
+        return [name for name, present in features.items() if present]
 
     def _check_storage(self, n: int, k: int, macs: int) -> None:
         dtype = one_of("dtype", self.dtype, WEIGHT_DTYPES)

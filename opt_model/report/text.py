@@ -19,7 +19,7 @@ def render(result: Result) -> str:
     title, *operands = result.problem.describe()
     sections = [[f"{title} on {result.chip.name} ({result.chip.cores} cores)", *operands]]
     if result.plan is None:
-        sections += [_conflict(result), _buffers(result)]
+        sections += [_conflict(result), _buffers(result), result.advice.lines() if result.advice else []]
     else:
         sections += [_verdict(result), _plan(result), side_by_side(_pipes(result), _buffers(result))]
     if result.top:

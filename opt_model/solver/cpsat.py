@@ -23,6 +23,8 @@ _ENDLESS = 2**62
 _PARAMETERS = """
     num_workers: 1  search_branching: FIXED_SEARCH  linearization_level: 0  cp_model_presolve: false
     cp_model_probing_level: 0  symmetry_level: 0  catch_sigint_signal: false  use_sat_inprocessing: false
+    new_linear_propagation: false  minimization_algorithm: NONE  binary_minimization_algorithm: NO_BINARY_MINIMIZATION
+    subsumption_during_conflict_analysis: false
 """
 
 
