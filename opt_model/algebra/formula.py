@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from functools import reduce
-from math import gcd
+from math import gcd, inf
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from opt_model.algebra.expr import Expr, Term, span_of
@@ -209,7 +209,7 @@ def _ratio(top: Term, bottom: Term = 1) -> _Ratio:
         if isinstance(factor, int):
             common = gcd(factor, bottom)
             top, bottom = top // common, bottom // common
-    if max(map(abs, (*span_of(top), *span_of(bottom)))).bit_length() > MAX_VALUE_BITS:
+    if 2**MAX_VALUE_BITS <= max(map(abs, (*span_of(top), *span_of(bottom)))) < inf:  # a symbol has no range
         raise InputError(f"a value in the formula can pass 2**{MAX_VALUE_BITS}")
     return _Ratio(top, bottom)
 

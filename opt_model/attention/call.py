@@ -23,7 +23,7 @@ class Span(NamedTuple):
         if isinstance(queries, int) and isinstance(keys, int):
             return (Span(queries, keys, batch),)
         pairs = zip(*([each] * batch if isinstance(each, int) else each for each in (queries, keys)), strict=True)
-        return tuple(Span(*pair, copies) for pair, copies in sorted(Counter(pairs).items()) if pair[0])
+        return tuple(Span(q, k, copies) for (q, k), copies in sorted(Counter(pairs).items()) if q)
 
 
 @dataclass(frozen=True, kw_only=True)

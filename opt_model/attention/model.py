@@ -16,7 +16,7 @@ from opt_model.layouts.layout import Layout
 
 # The order in which the prover halves: the block settles the work, and only then do the buffers matter.
 _WEIGHTS = {
-    "block_m": 1e4,
+    "block_m": 1e6,
     "block_n": 1e4,
     "merge_heads": 1e3,
     "keep_k": 1e3,
@@ -81,7 +81,13 @@ def _block(model: Model, call: Call, layout: Layout) -> tuple[Term, Term]:
     sides = []
     for name, most in (("block_m", rows), ("block_n", keys)):
         side = model.decide(
-            name, FRACTAL, min(most, MAX_BLOCK), step=FRACTAL, weight=_WEIGHTS[name], large_first=False, pin_may_exceed=True
+            name,
+            FRACTAL,
+            min(most, MAX_BLOCK),
+            step=FRACTAL,
+            weight=_WEIGHTS[name],
+            large_first=False,
+            pin_may_exceed=True,
         )
         model.require(f"{name}_range", side <= MAX_BLOCK, f"{name} must be at most {MAX_BLOCK}")
         sides.append(side)
@@ -121,7 +127,9 @@ def _add_latency(model: Model, call: Call, chip: Chip, blocking: Blocking, desig
     jitter = share_of(ceil_div((rings + pipes.units["mte2"]) * heads, chip.cores), chip.ring_jitter)
     fill = ceil_div(pipes.latency, work.blocks)
     reduction = _reduction(call, chip, blocking)
-    start = launch_cycles(chip) + rounded(chip.attention_setup_cycles) + call.hides_scores * rounded(chip.mask_setup_cycles)
+    start = (
+        launch_cycles(chip) + rounded(chip.attention_setup_cycles) + call.hides_scores * rounded(chip.mask_setup_cycles)
+    )
     model.cost = start + fill + maximum(cores, memory) + jitter + reduction
     model.pipes = times | {"mte2": maximum(times["mte2"], memory), "reduction": reduction}
     model.derive("cores_used", minimum(chip.cores, work.tasks * heads))

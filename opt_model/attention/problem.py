@@ -9,9 +9,11 @@ from opt_model.algebra import Model, Pins
 from opt_model.attention.call import Call, Span
 from opt_model.attention.model import attention_model, floor_cycles
 from opt_model.attention.plan import AttentionPlan
+from opt_model.attention.region import BlockRegion, block_advice, block_region
 from opt_model.dtypes import DTYPES, INPUT_DTYPES, WEIGHT_DTYPES
 from opt_model.errors import MAX_SIZE, InputError, flag, one_of, shown, whole
 from opt_model.hardware import Chip
+from opt_model.layouts.advice import Advice
 from opt_model.layouts.layout import Layout, layout_from_table, load_layout, shipped
 from opt_model.problem import Problem
 
@@ -102,6 +104,13 @@ class Attention(Problem):
             raise InputError(f"{shown(target)} is a target for matmuls; an attention kernel's limits are its layout")
         return [attention_model(self.call(), self.under(pins).layout, chip, pins)]
 
+    def region(self, chip: Chip) -> BlockRegion:
+        """The blocks that fit this call's layout, and what bounds each."""
+        return block_region(self.call(), self.layout, chip)
+
+    def advice(self, chip: Chip, pins: Pins) -> Advice | None:
+        return block_advice(self.call(), self.under(pins).layout, chip, pins)
+
     def checked_pins(self, fix: Mapping[str, object]) -> dict[str, int | str]:
         unpaged = fix.get("page_size") == 0  # as a plan states it
         words = {name: ("no", "yes")[value] if isinstance(value, bool) else value for name, value in fix.items()}
@@ -141,7 +150,7 @@ class Attention(Problem):
 
     def to_record(self) -> dict[str, Any]:
         layout = self.buffer_layout
-        own = {"buffer_layout": {"name": layout.name} | dict(layout.table)} if isinstance(layout, Layout) else {}
+        own = {"buffer_layout": layout.record} if isinstance(layout, Layout) else {}
         return self.to_dict() | own
 
     @classmethod

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from opt_model.algebra import Term, ceil_div, maximum, minimum, round_up, select
+from opt_model.algebra import Term, ceil_div, lookup, maximum, minimum, round_up, select
 from opt_model.algebra.expr import span_of
 from opt_model.attention.call import Call, Span
 from opt_model.errors import MAX_SIZE
@@ -98,28 +98,35 @@ def _even_work(row_blocks: Term, rows: Term, keys: Term, blocking: Blocking) -> 
 
 
 def _tabulated_work(call: Call, blocking: Blocking) -> Work:
-    merges, heights, widths = choices(blocking.merged, 1), choices(blocking.m), choices(blocking.n)
+    (heights, height), (widths, width) = _choices(blocking.m, FRACTAL), _choices(blocking.n, FRACTAL)
+    merges, merge = _choices(blocking.merged, 1)
     # Counting blocks of one key counts keys, and likewise for fractals and pages.
     steps = np.array([1, FRACTAL, blocking.page or MAX_SIZE, *widths])
     tables = [_head_tables(call, call.group if merged else 1, np.array(heights), steps) for merged in merges]
-    row_blocks, visits, row_visits = map(np.stack, zip(*tables, strict=True))
-    axes = (blocking.merged, merges), (blocking.m, heights), (blocking.n, widths)
-    blocks, keys = tabulated(visits[..., 3:], *axes), tabulated(visits[..., 0], *axes[:2])
-    # Blocks are charged their row blocks' mean height, which saves a second table over both sides.
-    mean_rows = _mean_rows(row_visits, visits)
+    row_blocks, visits, row_visits = (np.stack(each, axis=-1) for each in zip(*tables, strict=True))
+
+    def by_height(table: Ints) -> Term:
+        return lookup(height * len(merges) + merge, table.ravel().tolist())
+
+    def by_block(table: Ints) -> Term:
+        return lookup((height * len(widths) + width) * len(merges) + merge, table[:, 3:].ravel().tolist())
+
+    blocks = by_block(visits)
     return Work(
-        tasks=tabulated(row_blocks, *axes[:2]) * blocking.split,
+        tasks=by_height(row_blocks) * blocking.split,
         task_rows=_padded_rows(call, blocking) * blocking.split,
         blocks=blocks,
-        block_rows=blocks * tabulated(mean_rows, *axes[:2]),
-        keys=keys,
-        loads=blocks if blocking.page is None else maximum(blocks, tabulated(visits[..., 2], *axes[:2])),
-        scores=tabulated(row_visits[..., 1], *axes[:2]) * FRACTAL**2,
+        block_rows=by_block(row_visits) * FRACTAL,
+        keys=by_height(visits[:, 0]),
+        loads=blocks if blocking.page is None else maximum(blocks, by_height(visits[:, 2])),
+        scores=by_height(row_visits[:, 1]) * FRACTAL**2,
     )
 
 
-def _mean_rows(row_visits: Ints, visits: Ints) -> Ints:
-    return -(-row_visits[..., 1] * FRACTAL // visits[..., 1])
+def _choices(term: Term, step: int) -> tuple[range, Term]:
+    """The values that a decision can take, and its place among them."""
+    lo, hi = span_of(term)
+    return range(lo, hi + 1, step), term // step - lo // step
 
 
 def _head_tables(call: Call, heads: int, heights: Ints, steps: Ints) -> tuple[Ints, Ints, Ints]:
@@ -169,23 +176,3 @@ def _floor_sum(*operands: Ints) -> Ints:
         left = np.flatnonzero(count)
         cells, count, start, slope, divisor = cells[left], count[left], start[left], divisor[left], slope[left]
     return total
-
-
-def choices(term: Term, step: int = FRACTAL) -> range:
-    lo, hi = span_of(term)
-    return range(lo, hi + 1, step)
-
-
-def tabulated(table: NDArray[Any], *axes: tuple[Term, range]) -> Term:
-    """The table's entry at the value of each axis's term, as a tree of choices."""
-
-    def tree(entries: Any, depth: int, lo: int, hi: int) -> Term:
-        if hi - lo > 1:
-            term, values = axes[depth]
-            middle = (lo + hi) // 2
-            return select(
-                term <= values[middle - 1], tree(entries, depth, lo, middle), tree(entries, depth, middle, hi)
-            )
-        return tree(entries[lo], depth + 1, 0, len(entries[lo])) if depth + 1 < len(axes) else int(entries[lo])
-
-    return tree(table.tolist(), 0, 0, len(table))

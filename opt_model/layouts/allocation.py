@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from math import inf
 from typing import NamedTuple
 
 from opt_model.algebra import Expr, Model, Term, maximum, round_up, select
@@ -105,7 +106,7 @@ def allocate(scope: Scope, more_rules: Iterable[Rule] = ()) -> Allocation:
         shares = sharing.get(buffer.group, int(bool(buffer.group)))
         buffers.append(Slots(buffer, maximum(0, count), slot_bytes, shares))
     memories = {memory: (used_bytes(buffers, memory), scope.names[f"{memory}_bytes"]) for memory in MEMORIES}
-    if any(span_of(used)[1] >= 2**MAX_VALUE_BITS for used, _ in memories.values()):
+    if any(2**MAX_VALUE_BITS <= span_of(used)[1] < inf for used, _ in memories.values()):
         raise InputError(f"{layout.source}: its buffers can pass 2**{MAX_VALUE_BITS} bytes")
     capacities = [
         Rule(f"{memory}_capacity", "chip", memory.upper(), used <= capacity, used, capacity)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from opt_model.algebra.formula import Formula, parse
 from opt_model.errors import InputError, flag, one_of, shown, unknown, whole
@@ -27,8 +27,7 @@ _SECTIONS = ("parameters", "variables", "define", "pipeline", "share", "buffer",
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Variable:
+class Variable(NamedTuple):
     name: str
     least: Formula
     most: Formula
@@ -70,6 +69,11 @@ class Layout:
     buffers: tuple[Buffer, ...]
     limits: tuple[Limit, ...]
     table: Mapping[str, Any] = field(compare=False, repr=False)  # as it was written
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """The table, with the name that its file may have lent it."""
+        return {"format": FORMAT, "name": self.name} | dict(self.table)
 
 
 @contextmanager
@@ -130,7 +134,7 @@ def layout_from_table(table: object, source: str) -> Layout:
 
 
 def layout_text(table: Mapping[str, Any], comments: Iterable[str] = ()) -> str:
-    """A checked layout's table as TOML."""
+    """A layout's record as TOML."""
 
     def value(item: object) -> str:
         return f"{{ {', '.join(pairs(item))} }}" if isinstance(item, dict) else json.dumps(item, ensure_ascii=False)
@@ -139,7 +143,7 @@ def layout_text(table: Mapping[str, Any], comments: Iterable[str] = ()) -> str:
         return [f"{key} = {value(item)}" for key, item in entries.items()]
 
     lines = [f"# {comment}" for comment in comments]
-    lines += pairs({"format": FORMAT} | {key: item for key, item in table.items() if key not in _SECTIONS})
+    lines += pairs({key: item for key, item in table.items() if key not in _SECTIONS})
     for section in _SECTIONS:
         content = table.get(section) or []
         for entries in content if isinstance(content, list) else [content]:
