@@ -21,6 +21,8 @@ _WEIGHTS = {
     "merge_heads": 1e3,
     "keep_k": 1e3,
     "split_kv": 300,
+    "kv_buffers": 20,
+    "p_buffers": 20,
     "share_results": 10,
     "v_split": 4,
     "score_buffers": 4,

@@ -116,12 +116,11 @@ def core_pipes(call: Call, chip: Chip, blocking: Blocking, design: Design, work:
     q_bytes = stored_bytes(work.task_rows, call.head_dim, call.dtype)
     q_load = core_read_cycles(chip, q_bytes, ceil_div(q_bytes, blocking.split), work.tasks)
 
-    # A buffer that passes between a Cube and a Vector core is signalled when it is full, and again when it is free.
-    signals = work.blocks * (2 * rounded(chip.handover_cycles))
-    delay = kv_start + (widen + wide_return + wide_read + signals if call.widened else 0)
-    to_p = score_drain + score_read + softmax + p_return + p_read + signals
-    score_hold = softmax + (score_drain + signals if direct else score_read)
-    pv_hold = accumulate + (pv_drain + signals * design.v_split if direct else pv_read)
+    handover = work.blocks * rounded(chip.handover_cycles)
+    delay = kv_start + (widen + wide_return + wide_read + handover if call.widened else 0)
+    to_p = score_drain + score_read + softmax + p_return + p_read + 2 * handover
+    score_hold = softmax + (score_drain + handover if direct else score_read)
+    pv_hold = accumulate + (pv_drain + handover * design.v_split if direct else pv_read)
     return Pipes(
         units={
             "cube": cube,

@@ -15,7 +15,7 @@ from opt_model.attention.region import BlockRegion
 from opt_model.errors import InputError
 from opt_model.files import StrPath
 from opt_model.fitting import Fitted
-from opt_model.layouts.region import Axis, Flags, Region
+from opt_model.layouts.region import Flags, Region
 from opt_model.report.figures import literal, new_figure, save_figure
 from opt_model.report.region_text import BOUNDS, region_title, rule_words, setting
 from opt_model.result import Result
@@ -24,10 +24,10 @@ _FILLS = {
     "cube": "#5cb87a",
     "mte2": "#bcd7f0",
     "mte1": "#c9e8e4",
-    "fixpipe": "#f7d9a8",
+    "fixpipe": "#f9e79f",
     "vector": "#dcc9ea",
     "mte3": "#f3c6d3",
-    "buffers": "#ece7c4",
+    "buffers": "#e3c4b0",
 }
 _NO_FIT = "#f1f1f1"
 _LINES = ("#b2182b", "#1f4e9c", "#7b3294", "#a65600", "#00707a", "#333333", "#c51b7d", "#4d6b00")
@@ -83,6 +83,7 @@ def _draw(
 ) -> None:
     """Positions count the steps of each axis, so that a range of powers of two is spread evenly."""
     figure = new_figure(11.5, 7)
+    height, width = _window(region)
     axes = figure.subplots()
     picture = np.full((*region.fits.shape, 3), to_rgb(_NO_FIT))
     key: list[Any] = []
@@ -91,18 +92,18 @@ def _draw(
         key += [Patch(color=colour, label=words)] * bool(cells.any())
     key.append(Patch(facecolor=_NO_FIT, edgecolor="#bbbbbb", label="does not fit"))
     axes.imshow(picture, origin="lower", aspect="auto", interpolation="nearest")
-    for axis, ruler, name in zip(region.axes, (axes.yaxis, axes.xaxis), names, strict=True):
-        count = len(axis.values)
+    for axis, ruler, name, count in zip(region.axes, (axes.yaxis, axes.xaxis), names, (height, width), strict=True):
         ticks = range((stride := -(-count // 16)) - 1, count, stride)
         ruler.set_ticks(ticks, [str(axis.values[i]) for i in ticks])
         ruler.set_ticks(np.arange(count + 1) - 0.5 if count <= 64 else [], minor=True)
         ruler.set_label_text(name)
+    axes.set(xlim=(-0.5, width - 0.5), ylim=(-0.5, height - 0.5))
     axes.grid(which="minor", color="white", linewidth=0.6)
     axes.tick_params(which="minor", length=0)
 
     taken = []
     if optimum:
-        y, x = (float(_positions(axis, [value])[0]) for axis, value in zip(region.axes, optimum, strict=True))
+        y, x = (float(axis.values.index(value)) for axis, value in zip(region.axes, optimum, strict=True))
         star: dict[str, Any] = {"marker": "*", "markersize": 17, "color": "gold", "markeredgecolor": "black"}
         key += axes.plot(x, y, linestyle="", zorder=6, label=fill(literal(f"{optimum}: {optimum_label}"), 46), **star)
         taken.append((x, y))
@@ -116,12 +117,20 @@ def _draw(
     save_figure(figure, path)
 
 
+def _window(region: Region) -> tuple[int, int]:
+    """Twice the extent of what fits."""
+    if not region.fits.any():
+        return len(region.axes[0].values), len(region.axes[1].values)
+    height, width = np.minimum(2 * np.argwhere(region.fits).max(axis=0) + 4, region.fits.shape).tolist()
+    return height, width
+
+
 def _boundaries(axes: Axes, region: Region, taken: list[tuple[float, float]]) -> list[Line2D]:
     """Each line runs along the last cells that its rule allows. Solid is the chip's, dashed the implementation's."""
-    crossing = [
-        (rule, plane) for rule, plane in zip(region.rules, region.holds, strict=True) if plane.any() and not plane.all()
-    ]
-    scale = np.array(region.fits.shape[::-1]) * (1.6, 0.7)  # a label is wider than it is tall
+    height, width = _window(region)
+    planes = zip(region.rules, region.holds[:, :height, :width], strict=True)
+    crossing = [(rule, plane) for rule, plane in planes if plane.any() and not plane.all()]
+    scale = np.array((width * 1.6, height * 0.7))  # a label is wider than it is tall
     key = []
     for number, (rule, plane) in enumerate(crossing[:_MAX_BOUNDARIES]):
         colour = _LINES[number % len(_LINES)]
@@ -162,7 +171,3 @@ def _chained(segments: Any) -> list[Any]:
             onward[line[-1]].remove(line[-2])
         lines += [np.array(line)] * (len(line) > 1)
     return lines
-
-
-def _positions(axis: Axis, values: Sequence[int]) -> Any:
-    return np.interp(values, axis.values, np.arange(len(axis.values)))
