@@ -87,9 +87,8 @@ def print_orders(predictions, groups):
             measured = fast.measurement.duration_us, slow.measurement.duration_us
             if measured[1] > 1.1 * measured[0]:
                 verdict = "same order" if fast.held_out_us < slow.held_out_us else "WRONG ORDER"
-                print(
-                    f"{group}: measured {measured}, predicted ({fast.held_out_us:.1f}, {slow.held_out_us:.1f}): {verdict}"
-                )
+                print(f"{group}: measured {measured}, predicted {fast.held_out_us:.1f} and {slow.held_out_us:.1f}")
+                print(f"  {verdict}")
 
 
 def print_rows(title, predictions):
@@ -97,9 +96,7 @@ def print_rows(title, predictions):
     for prediction in predictions:
         row = prediction.measurement
         pins = " ".join(str(value) for _, value in row.pins)
-        print(
-            f"  {ratio(prediction) - 1:+5.0%} of {row.duration_us:7.1f} us, {row.soc}, {row.problem.describe()[-1]} {pins}"
-        )
+        print(f"  {ratio(prediction) - 1:+5.0%} of {row.duration_us:7.1f} us,", row.soc, *row.problem.describe(), pins)
 
 
 def write_profile(calibration):

@@ -144,7 +144,7 @@ class _Study:
 
     def solved(self, constants: dict[str, float], offset_us: float, rows: Mask) -> Floats:
         times = self._predictor.solve(dict.fromkeys(self._cases[rows].tolist()), constants)
-        return np.array([times[number] for number in self._cases[rows]]) + offset_us * self.on_host[rows]
+        return np.array([times[self._cases[row]] + offset_us * self.on_host[row] for row in np.flatnonzero(rows)])
 
     def first_offset(self, seen: Mask) -> float:
         """The offset that suits the starting constants. The shorter half of the times shows it best."""
@@ -160,7 +160,8 @@ class _Study:
         def misfit(points: Floats) -> Floats:
             values = ranges.values(points)
             predicted = self._predictor.estimate(values[:-1])[self._cases] + self.on_host[:, None] * values[-1]
-            return np.log(predicted / self._measured_us[:, None])
+            errors: Floats = np.log(predicted / self._measured_us[:, None])
+            return errors
 
         return Fit(misfit, self._weights * seen, self._shapes.tolist(), np.clip(ranges.shares(start), 0, 1)), ranges
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opt_model.algebra import Graph, Term
+from opt_model.algebra import Graph, Model, Term
 from opt_model.calibration.tape import Floats, Tape
 from opt_model.hardware import PARAMETERS, Chip
 from opt_model.problem import Problem
-from opt_model.solver import optimise
+from opt_model.proof.prover import Incumbent, Prover
 
-CONSTANTS = tuple(name for name, parameter in PARAMETERS.items() if parameter.plausible)
+CONSTANTS = tuple(name for name, parameter in PARAMETERS.items() if parameter.is_fitted)
 _PLANS_PER_TAPE = 400  # keeps a tape's values in the processor's cache
 
 
@@ -36,6 +36,7 @@ class Predictor:
     def __init__(self, cases: Sequence[Case]) -> None:
         self.cases = cases
         self._plans: dict[_Plan, None] = {}
+        self._last_best: dict[int, Incumbent] = {}
         self._tapes: list[tuple[Tape, list[int]]] = []
         self._taped = 0
 
@@ -46,12 +47,11 @@ class Predictor:
         for number in numbers:
             case = self.cases[number]
             chip = chips.get(case.chip) or chips.setdefault(case.chip, case.chip.with_parameters(constants))
-            outcome = optimise(case.problem.models(chip, dict(case.pins)))
-            if outcome.model is not None and outcome.point is not None and outcome.cost is not None:
-                times[number] = chip.microseconds(outcome.cost)
-                self._plans[_Plan(number, outcome.model.name, tuple(outcome.model.plan_at(outcome.point).items()))] = (
-                    None
-                )
+            models = case.problem.models(chip, dict(case.pins))
+            if best := _optimum(models, self._last_best.get(number)):
+                self._last_best[number], times[number] = best, chip.microseconds(best.cost)
+                model = models[best.branch]
+                self._plans[_Plan(number, model.name, tuple(model.plan_at(best.point).items()))] = None
         return times
 
     def estimate(self, points: Floats) -> Floats:
@@ -76,3 +76,17 @@ class Predictor:
             cycles: Any = next(model.cost for model in models if model.name == plan.branch and not model.ruled_out)
             times.append(cycles / case.chip.clock_mhz)
         return Tape(times, CONSTANTS)
+
+
+def _optimum(models: Sequence[Model], earlier: Incumbent | None) -> Incumbent | None:
+    """The prover alone gives the cost that `solve` does, and sooner when it has an earlier optimum to beat."""
+    prover, known = Prover(models), None
+    if earlier:
+        model = models[earlier.branch]
+        point = {leaf.name: earlier.point.get(leaf.name, leaf.span[0]) for leaf, *_ in model.variables}
+        if (cost := model.cost_at(point)) is not None:
+            known = Incumbent(cost, earlier.branch, point)
+    if known is None:
+        prover.presearch()
+    prover.close(known)
+    return prover.best

@@ -60,4 +60,4 @@ class Tape:
         values[len(points) : len(points) + len(self._constants)] = self._constants
         for operation, sources, targets in self._steps:
             values[targets] = operation(*values.take(sources, axis=0))
-        return values[self._results]
+        return values.take(self._results, axis=0)

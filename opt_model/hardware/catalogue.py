@@ -121,7 +121,7 @@ def _shipped(name: str) -> Chip:
 
 @cache
 def _socs() -> dict[str, dict[str, Any]]:
-    socs = {}
+    socs: dict[str, dict[str, Any]] = {}
     for family in FAMILIES:
         profile = read_toml(family_file(family))
         shared = {"family": family, "errors": read_errors(profile.get("errors", []))}

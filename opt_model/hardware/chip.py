@@ -18,7 +18,8 @@ class Parameter(NamedTuple):
     least: float
     most: float
     is_whole: bool
-    plausible: tuple[float, float] | None  # set for the constants that calibration may move
+    plausible: tuple[float, float] | None  # set for the effective constants
+    is_fitted: bool = False  # calibration may move it
 
 
 def _count(meaning: str, least: int, most: int) -> Any:
@@ -30,6 +31,11 @@ def _nominal(meaning: str, least: float = 0.01, most: float = 1e5) -> Any:
 
 
 def _effective(meaning: str, plausible: tuple[float, float], least: float = 0, most: float = 1e6) -> Any:
+    return field(metadata={"parameter": Parameter(meaning, least, most, False, plausible, is_fitted=True)})
+
+
+def _held(meaning: str, plausible: tuple[float, float], least: float = 0, most: float = 1e6) -> Any:
+    """An effective constant that shapes plans more than times, so that a fit to whole calls would only distort it."""
     return field(metadata={"parameter": Parameter(meaning, least, most, False, plausible)})
 
 
@@ -56,6 +62,7 @@ class Chip:
     bias_table_bytes: int = _count("Bias table", 0, _MAX_BUFFER_BYTES)
     l2_bytes: int = _count("L2 of the whole chip", 0, 1 << 40)
     line_bytes: int = _count("Unit in which a row is fetched from L2", 1, 4096)
+    burst_bytes: int = _count("A shorter row wastes some of HBM's bandwidth", 1, 4096)
     int32_rows: int = _count("An int32 accumulator takes L0C in multiples of this many rows", 16, 64)
 
     cube_k_fp16: int = _count("K that the Cube covers per cycle in fp16 and bf16", 1, 16)
@@ -78,25 +85,29 @@ class Chip:
     l0c_to_ub_start_cycles: float = _nominal("Start-up of one Fixpipe drain into UB", 0)
     ring_jitter: float = _nominal("Share of attention's loads and busiest buffer ring that overlap fails to hide", 0, 1)
 
-    launch_us: float = _effective("Device time of an empty kernel", (0.5, 8))
-    hbm_efficiency: float = _effective("Share of HBM's peak that reads reach", (0.6, 1), 0.01, 1)
+    launch_us: float = _effective("Device time of an empty kernel", (1, 12))
+    core_start_cycles: float = _effective("How much later than the first core the last one starts", (0, 12000))
+    hbm_efficiency: float = _effective("Share of HBM's peak that reads reach", (0.5, 1), 0.01, 1)
     l2_efficiency: float = _effective("Share of l2_rate that all cores reach together", (0.5, 1.2), 0.01, 10)
     l2_usable: float = _effective("Share of L2 that keeps inputs until they are read again", (0.25, 1), 0, 1)
     core_l2_gain: float = _effective("A lone core's rate from L2, over l2_rate", (0.6, 2), 0.01, 100)
     core_hbm_rate: float = _effective("A lone core's rate from HBM", (30, 130), 0.01)
-    load_start_cycles: float = _effective("Start-up of one load into L1", (20, 700))
-    row_overhead_bytes: float = _effective("What each row of a load costs beyond its data", (0, 300))
-    unaligned_row_bytes: float = _effective("The extra when the row pitch is not a whole number of lines", (0, 800))
-    mte1_start_cycles: float = _effective("Start-up of one load into L0A or L0B", (10, 60))
-    cube_start_cycles: float = _effective("Start-up of one Cube instruction", (1, 40))
+    load_start_cycles: float = _effective("Start-up of one load into L1", (100, 700))
+    row_overhead_bytes: float = _effective("What each row of a load costs beyond its data", (0, 500))
+    unaligned_row_bytes: float = _effective("The extra for a row that starts inside a line", (0, 800))
+    short_row_loss: float = _held("What HBM loses for each byte that a row lacks of a burst", (0, 0.6), 0, 1)
+    mte1_start_cycles: float = _held("Start-up of one load into L0A or L0B", (10, 60))
+    cube_start_cycles: float = _held("Start-up of one Cube instruction", (1, 40))
     fixpipe_efficiency: float = _effective("Share of l2_write_rate that Fixpipe reaches", (0.4, 1.3), 0.01, 10)
-    fixpipe_start_cycles: float = _effective("Start-up of one Fixpipe drain", (20, 500))
-    unaligned_write_bytes: float = _effective("What Fixpipe loses on each output row that is not aligned", (0, 2000))
-    drain_stall: float = _effective("Share of a drain that stalls the Cube when L0C has one buffer", (0.05, 1), 0, 1)
-    overlap_loss: float = _effective("Share of overlapped loading that still costs time", (0.004, 0.4), 0, 1)
+    fixpipe_start_cycles: float = _held("Start-up of one Fixpipe drain", (20, 500))
+    unaligned_write_bytes: float = _held("What Fixpipe loses on each output row that is not aligned", (0, 2000))
+    drain_stall: float = _held("Share of a drain that stalls the Cube when L0C has one buffer", (0.05, 1), 0, 1)
+    overlap_loss: float = _held("Share of overlapped loading that still costs time", (0.004, 0.4), 0, 1)
+    overlap_limit: float = _effective("Share of loading plus computing that overlap always leaves", (0.52, 0.7), 0, 1)
+    miss_stall: float = _effective("Share of the time on HBM for which the Cube waits", (0, 1), 0, 1)
     handover_cycles: float = _effective("Passing a buffer between a Cube and a Vector core", (50, 1500))
-    barrier_cycles: float = _effective("A barrier over all cores, before a reduction", (500, 8000))
-    tail_cycles: float = _effective("Changing to another tile for the last wave", (200, 4000))
+    barrier_cycles: float = _effective("A barrier over all cores, before a reduction", (500, 12000))
+    tail_cycles: float = _held("Changing to another tile for the last wave", (200, 4000))
     attention_setup_cycles: float = _effective("Attention: scalar set-up of a call, beyond the launch", (500, 12000))
     mask_setup_cycles: float = _effective("Attention: what a mask adds to that set-up", (100, 10000))
     row_block_cycles: float = _effective("Attention: scalar set-up of each row block", (20, 1500))

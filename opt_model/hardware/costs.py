@@ -3,7 +3,7 @@
 A chip parameter may be symbolic here, so these formulas never branch on the value of a rate.
 """
 
-from opt_model.algebra import Expr, Rate, Term, ceil_div, maximum, over, padding, share_of
+from opt_model.algebra import Expr, Rate, Term, both, ceil_div, maximum, over, padding, share_of
 from opt_model.hardware.chip import Chip
 
 FRACTAL = 16  # the Cube works on 16x16 blocks of the output
@@ -51,9 +51,11 @@ def core_read_cycles(chip: Chip, total_bytes: Term, missed_bytes: Term, loads: T
 
 def row_waste_bytes(chip: Chip, row_bytes: Term, pitch_bytes: int) -> Term:
     """What one row of a strided load costs beyond its data: the rest of its last line, and a fixed amount."""
-    unaligned = pitch_bytes > chip.line_bytes and pitch_bytes % chip.line_bytes != 0
-    fixed = rounded(chip.row_overhead_bytes) + unaligned * rounded(chip.unaligned_row_bytes)
-    return padding(row_bytes, chip.line_bytes) + fixed
+    rest_bytes = padding(row_bytes, chip.line_bytes)
+    unaligned: Term = pitch_bytes > chip.line_bytes
+    if unaligned and pitch_bytes % chip.line_bytes == 0:  # after a row that ends inside a line, the next starts there
+        unaligned = both(rest_bytes >= 1, row_bytes > chip.line_bytes)
+    return rest_bytes + rounded(chip.row_overhead_bytes) + unaligned * rounded(chip.unaligned_row_bytes)
 
 
 def fixpipe_cycles(chip: Chip, written_bytes: Term, drains: Term) -> Term:

@@ -43,13 +43,15 @@ def build(model: Model, gemm: Gemm, chip: Chip) -> None:
     a_again = streams.a * (cuts_n - 1) * gemm.a.stored_bytes(tile[0], gemm.k)
     b_again = (cuts_m - 1) * (streams.b * waves.b_traffic_bytes(chip, gemm, tile[1]) + tile[1] * BIAS_BYTES * gemm.bias)
     read_bytes = waves.read_bytes(chip, gemm, grid, streams) + grid.last_tiles * (a_again + b_again)
-    shared = shared_cycles(model, chip, gemm, read_bytes, missed_bytes)
+    shared = shared_cycles(
+        model, chip, gemm, read_bytes, missed_bytes, waves.short_rows(chip, gemm, core, grid, streams)
+    )
 
     resident = operand_load(chip, gemm, gemm.a, gemm.m, gemm.k, gemm.k).times(1 - streams.a)
     resident = resident.plus(operand_load(chip, gemm, gemm.b, gemm.n, gemm.k, gemm.k).times(1 - streams.b))
     first_bytes = waves.chunk_bytes(gemm, core, tile, gemm.k, streams) + resident.port_bytes
     ramps = tile_ramps(chip, gemm, core, tile, gemm.k, first_bytes, last.fixpipe)
-    set_latency(model, chip, core, waves.waves_work(chip, gemm, grid, main, last, shared, resident), ramps)
+    set_latency(model, chip, core, *waves.waves_work(chip, gemm, grid, main, last, shared, resident), ramps)
     model.cost += has_tail * rounded(chip.tail_cycles)
 
 

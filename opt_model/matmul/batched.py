@@ -5,8 +5,16 @@ from opt_model.hardware import Chip, costs
 from opt_model.hardware.costs import FRACTAL
 from opt_model.matmul.core import CORES, TAIL, TILE, Core, decide_core, decide_tile, require_capacities
 from opt_model.matmul.gemm import BIAS_BYTES, Gemm
-from opt_model.matmul.latency import first_read_misses, set_latency, shared_cycles, tile_ramps
-from opt_model.matmul.work import Work, bias_load, multiply_cycles, operand_load, pieces_of, write_cycles
+from opt_model.matmul.latency import Shared, first_read_misses, set_latency, shared_cycles, tile_ramps
+from opt_model.matmul.work import (
+    Work,
+    bias_load,
+    multiply_cycles,
+    operand_load,
+    pieces_of,
+    short_row_bytes,
+    write_cycles,
+)
 
 
 def iter_unmet(gemm: Gemm, chip: Chip) -> dict[str, str]:
@@ -58,10 +66,11 @@ def build_iter(model: Model, gemm: Gemm, chip: Chip) -> None:
     )
     batch_moves = costs.mte1_cycles(chip, a_bytes, b_bytes, 0)
     tile = minimum(m, gemm.m), minimum(n, gemm.n)
+    mte2, shared = _load_cycles(model, chip, gemm, core, cores, batches, ceil_div(batches, in_l1))
     work = Work(
         cube=batches * batch_cube,
         mte1=batches * batch_moves + costs.mte1_cycles(chip, 0, 0, 2 * rounds * steps),
-        mte2=_load_cycles(model, chip, gemm, core, cores, batches, ceil_div(batches, in_l1)),
+        mte2=mte2,
         vector=0,
         fixpipe=write_cycles(
             chip, gemm, core, batches * tile_columns * gemm.m, tile[1], rounds * tile_rows * tile_columns
@@ -79,7 +88,7 @@ def build_iter(model: Model, gemm: Gemm, chip: Chip) -> None:
         last_chunk=loaded * maximum(batch_cube, batch_moves),
         first_tile=stacked * ramps.first_tile,
     )
-    set_latency(model, chip, core, work, ramps._replace(step=minimum(ramps.step, work.cube, work.mte1)))
+    set_latency(model, chip, core, work, shared, ramps._replace(step=minimum(ramps.step, work.cube, work.mte1)))
 
 
 def build_merge(model: Model, gemm: Gemm, chip: Chip) -> None:
@@ -101,17 +110,18 @@ def build_merge(model: Model, gemm: Gemm, chip: Chip) -> None:
 
     rounds = ceil_div(batches, merged)
     cube, mte1 = multiply_cycles(chip, gemm, m, n, gemm.k, pieces_of(gemm.k, core.l1_k, core.base_k))
+    mte2, shared = _load_cycles(model, chip, gemm, core, cores, batches, rounds)
     work = Work(
         cube=rounds * cube,
         mte1=rounds * mte1,
-        mte2=_load_cycles(model, chip, gemm, core, cores, batches, rounds),
+        mte2=mte2,
         vector=0,
         fixpipe=write_cycles(chip, gemm, core, batches * gemm.m, gemm.n, rounds),
     )
     chunk_k = minimum(core.l1_k, gemm.k)
     first_bytes = merged * (gemm.a.stored_bytes(gemm.m, chunk_k) + gemm.b.stored_bytes(gemm.n, chunk_k))
     last_drain = write_cycles(chip, gemm, core, merged * gemm.m, gemm.n)
-    set_latency(model, chip, core, work, tile_ramps(chip, gemm, core, (m, n), gemm.k, first_bytes, last_drain))
+    set_latency(model, chip, core, work, shared, tile_ramps(chip, gemm, core, (m, n), gemm.k, first_bytes, last_drain))
 
 
 def _decide_cores(model: Model, gemm: Gemm, chip: Chip) -> tuple[Term, Term]:
@@ -127,15 +137,19 @@ def _derive_the_rest(model: Model, m: Term, n: Term) -> None:
         model.derive(name, value)
 
 
-def _load_cycles(model: Model, chip: Chip, gemm: Gemm, core: Core, cores: Term, batches: Term, rounds: Term) -> Term:
+def _load_cycles(
+    model: Model, chip: Chip, gemm: Gemm, core: Core, cores: Term, batches: Term, rounds: Term
+) -> tuple[Term, Shared]:
     """MTE2 on a core that loads its `batches` in `rounds`, one instruction for each operand and chunk of K."""
     port_bytes, instructions, _ = bias_load(gemm, gemm.n)
     read_bytes = cores * port_bytes
+    waste_bytes: Term = 0
     for operand, extent in ((gemm.a, gemm.m), (gemm.b, gemm.n)):
         load, is_batched = operand_load(chip, gemm, operand, extent, gemm.k, core.l1_k), operand.batch > 1
         port_bytes += load.port_bytes * (batches if is_batched else 1)
         instructions += load.instructions * (rounds if is_batched else 1)
         read_bytes += operand.stored_bytes(extent, gemm.k) * (operand.batch if is_batched else cores)
+        waste_bytes += short_row_bytes(chip, gemm, operand, core.l1_k, extent, 1)
     missed_bytes = first_read_misses(chip, gemm)
     at_port = costs.core_read_cycles(chip, port_bytes, batches * (missed_bytes // gemm.batch), instructions)
-    return maximum(at_port, shared_cycles(model, chip, gemm, read_bytes, missed_bytes))
+    return at_port, shared_cycles(model, chip, gemm, read_bytes, missed_bytes, waste_bytes)

@@ -68,8 +68,12 @@ def require_capacities(
     l1_bytes: Term,
     batches_in_l0: Term = 1,
     reduction_bytes: Term = 0,
+    reduces_early: Term = 0,
 ) -> None:
-    """`l1_bytes` are the operands' blocks, and `reduction_bytes` what a K split needs of UB."""
+    """`l1_bytes` are the operands' blocks, and `reduction_bytes` what a K split needs of UB.
+
+    The reduction has UB to itself, unless the flag `reduces_early` says that it runs beside full waves.
+    """
     m, n = tile
     accumulator_rows = round_up(m, chip.int32_rows) if gemm.cube.name == "int8" else m
     accumulator_bytes = accumulator_rows * n * (ACCUMULATOR_BITS // 8)
@@ -80,9 +84,10 @@ def require_capacities(
     model.occupy("l1", l1_bytes + bias_bytes, chip.l1_bytes)
     model.fits("bias_table_capacity", "the bias table", bias_bytes, chip.bias_table_bytes)
 
-    # The Vector cores share each block by rows. The reduction starts after the other two uses have ended.
+    # The Vector cores share each block by rows.
     staged_bytes = core.via_ub * batches_in_l0 * ceil_div(m, chip.vectors_per_core) * n * (gemm.out_bits // 8)
     if gemm.b.widened:  # two base blocks, each before and after its conversion
         columns = ceil_div(n, chip.vectors_per_core)
-        staged_bytes += 2 * (gemm.b.stored_bytes(columns, core.base_k) + gemm.cube_bytes(columns, core.base_k))
-    model.occupy("ub", maximum(staged_bytes, reduction_bytes), chip.ub_bytes)
+        narrow_bytes = gemm.b.stored_bytes(columns, core.base_k) + gemm.straddled_scale_bytes(gemm.b, columns)
+        staged_bytes += 2 * (narrow_bytes + gemm.cube_bytes(columns, core.base_k))
+    model.occupy("ub", maximum(staged_bytes + reduces_early * reduction_bytes, reduction_bytes), chip.ub_bytes)

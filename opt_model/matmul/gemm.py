@@ -97,7 +97,13 @@ class Gemm:
     def l1_bytes(self, operand: Operand, extent: Term, k: Term) -> Term:
         """A block in L1. Scales stay beside it, unless widening has already applied them."""
         applied = operand.widened and self.cube.bits > 8
-        return self.cube_bytes(extent, k) + (0 if applied else operand.scale_bytes(extent, k))
+        scale_bytes = operand.scale_bytes(extent, k) + self.straddled_scale_bytes(operand, extent)
+        return self.cube_bytes(extent, k) + (0 if applied else scale_bytes)
+
+    def straddled_scale_bytes(self, operand: Operand, extent: Term) -> Term:
+        """A piece of K that can start inside a group of scales needs one more row of them."""
+        may_straddle = operand.scale_group and self.k_step < self.k and self.k_step % operand.scale_group != 0
+        return operand.scale_bytes(extent, 1) if may_straddle else 0
 
     def total_cube_cycles(self, chip: Chip) -> int:
         """All the Cube's work, with each side padded to whole fractals."""

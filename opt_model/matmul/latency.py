@@ -19,6 +19,13 @@ class Ramps(NamedTuple):
     last_drain: Term
 
 
+class Shared(NamedTuple):
+    """The cycles that all cores' traffic takes on the bandwidth that they share."""
+
+    cycles: Term
+    on_hbm: Term  # the part of it that waits for HBM
+
+
 def tile_ramps(
     chip: Chip, gemm: Gemm, core: Core, tile: tuple[Term, Term], k: Term, first_bytes: Term, last_drain: Term
 ) -> Ramps:
@@ -39,30 +46,42 @@ def first_read_misses(chip: Chip, gemm: Gemm) -> Term:
     return gemm.input_bytes - minimum(gemm.warm_bytes, costs.usable_l2_bytes(chip))
 
 
-def shared_cycles(model: Model, chip: Chip, gemm: Gemm, read_bytes: Term, missed_bytes: Term) -> Term:
-    """The time of all cores' traffic on L2 and HBM. Results that L2 cannot keep go on to HBM during the call."""
+def shared_cycles(
+    model: Model, chip: Chip, gemm: Gemm, read_bytes: Term, missed_bytes: Term, waste_bytes: Term
+) -> Shared:
+    """Results that L2 cannot keep go on to HBM during the call. Short rows waste `waste_bytes` of its bandwidth."""
     excess_bytes = gemm.input_bytes + gemm.out_bytes - costs.usable_l2_bytes(chip)
     evicted_bytes = minimum(gemm.out_bytes, maximum(0, excess_bytes))
     model.counts |= {"read_bytes": read_bytes, "hbm_read_bytes": missed_bytes, "written_bytes": gemm.out_bytes}
-    evicting = over(evicted_bytes, chip.hbm_peak_rate * chip.hbm_efficiency)
-    return costs.shared_read_cycles(chip, read_bytes, missed_bytes) + evicting
+    hbm_rate = chip.hbm_peak_rate * chip.hbm_efficiency
+    cycles = costs.shared_read_cycles(chip, read_bytes, missed_bytes) + over(evicted_bytes + waste_bytes, hbm_rate)
+    return Shared(cycles, over(missed_bytes, hbm_rate))
 
 
-def set_latency(model: Model, chip: Chip, core: Core, work: Work, ramps: Ramps) -> None:
+def set_latency(model: Model, chip: Chip, core: Core, work: Work, shared: Shared, ramps: Ramps) -> None:
     """Make the busiest core's time the model's cost."""
     # With one buffer, a producer and its consumer take turns. With two, only their ramps add.
     computing = maximum(work.cube, work.mte1) + select(core.l0_buffers <= 1, minimum(work.cube, work.mte1), ramps.step)
     earlier_drains = maximum(0, work.fixpipe - ramps.last_drain)
     computing += (core.l0c_buffers <= 1) * share_of(earlier_drains, chip.drain_stall)
 
-    loading = maximum(work.mte2, work.vector)
+    # The cores that start early keep the shared bandwidth busy, so only the last core's own work waits for its start.
+    late_start = costs.rounded(chip.core_start_cycles)
+    loading = maximum(work.mte2, work.vector, shared.cycles - late_start)
     first_load = minimum(ramps.first_load, loading)
-    overlapped = maximum(first_load + computing, loading + ramps.last_chunk)
+    waiting = maximum(first_load, share_of(shared.on_hbm, chip.miss_stall) - late_start)
+    overlapped = maximum(waiting + computing, loading + ramps.last_chunk)
+    overlapped = maximum(overlapped, share_of(loading + computing, chip.overlap_limit))  # near equals stall each other
     overlapped += share_of(minimum(loading, computing), chip.overlap_loss)
     multiplied = select(core.l1_buffers <= 1, loading + computing, overlapped)
 
     drained = maximum(multiplied + ramps.last_drain, first_load + ramps.first_tile + work.fixpipe)
-    model.cost = costs.launch_cycles(chip) + drained
-    model.pipes = {"cube": work.cube, "mte2": work.mte2, "mte1": work.mte1, "fixpipe": work.fixpipe}
+    model.cost = costs.launch_cycles(chip) + late_start + drained
+    model.pipes = {
+        "cube": work.cube,
+        "mte2": maximum(work.mte2, shared.cycles),
+        "mte1": work.mte1,
+        "fixpipe": work.fixpipe,
+    }
     if work.vector != 0:
         model.pipes["vector"] = work.vector

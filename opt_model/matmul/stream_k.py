@@ -42,23 +42,37 @@ def build(model: Model, gemm: Gemm, chip: Chip) -> None:
 
     l1_bytes = core.l1_buffers * (gemm.l1_bytes(gemm.a, m, core.l1_k) + gemm.l1_bytes(gemm.b, n, core.l1_k))
     reduction_bytes = 2 * split * n * _PARTIAL_BYTES  # one row of each partial tile, twice over
-    require_capacities(model, gemm, chip, core, (m, n), l1_bytes=l1_bytes, reduction_bytes=reduction_bytes)
+    require_capacities(
+        model,
+        gemm,
+        chip,
+        core,
+        (m, n),
+        l1_bytes=l1_bytes,
+        reduction_bytes=reduction_bytes,
+        reduces_early=grid.earlier_waves >= 1,
+    )
     model.fits("workspace_slot", "a core's workspace slot", m * n * _PARTIAL_BYTES, WORKSPACE_SLOT_BYTES)
 
     tile = waves.clipped(gemm, m, n)
     slice_k = round_up(ceil_div(gemm.k, split), gemm.k_step)
+    busy = ceil_div(gemm.k, slice_k)  # rounding a slice up can leave the last ones empty
     missed_per_tile = missed_bytes // grid.tiles
     main = waves.tile_work(chip, gemm, core, tile, gemm.k, Streams(), missed_per_tile)
-    last = waves.tile_work(chip, gemm, core, tile, slice_k, Streams(), missed_per_tile // split)
+    last = waves.tile_work(chip, gemm, core, tile, slice_k, Streams(), missed_per_tile // busy)
     partial_bytes = round_up(tile[0], FRACTAL) * round_up(tile[1], FRACTAL) * _PARTIAL_BYTES
     last = last._replace(fixpipe=costs.fixpipe_cycles(chip, partial_bytes, 1))
 
-    shared = shared_cycles(model, chip, gemm, waves.read_bytes(chip, gemm, grid, Streams()), missed_bytes)
+    scales_again = grid.last_tiles * (split - 1) * gemm.straddled_scale_bytes(gemm.b, tile[1])
+    read_bytes = waves.read_bytes(chip, gemm, grid, Streams()) + scales_again
+    shared = shared_cycles(
+        model, chip, gemm, read_bytes, missed_bytes, waves.short_rows(chip, gemm, core, grid, Streams())
+    )
     model.counts["partial_bytes"] = slices * partial_bytes
     first_k = select(grid.earlier_waves >= 1, gemm.k, slice_k)
     first_bytes = waves.chunk_bytes(gemm, core, tile, first_k, Streams())
     ramps = tile_ramps(chip, gemm, core, tile, first_k, first_bytes, last.fixpipe)
-    set_latency(model, chip, core, waves.waves_work(chip, gemm, grid, main, last, shared, Load(0, 0)), ramps)
+    set_latency(model, chip, core, *waves.waves_work(chip, gemm, grid, main, last, shared, Load(0, 0)), ramps)
 
     # After full waves the split one runs early, and the Cube's work hides the reduction.
     reduction = model.pipes["reduce"] = _reduction_cycles(chip, gemm, grid, tile, slices * partial_bytes)

@@ -3,12 +3,13 @@
 from collections import Counter
 from typing import NamedTuple
 
-from opt_model.algebra import Model, Term, both, ceil_div, maximum, minimum, select
+from opt_model.algebra import Model, Term, both, ceil_div, lookup, maximum, minimum, select
+from opt_model.algebra.expr import span_of
 from opt_model.hardware import Chip, costs
 from opt_model.hardware.costs import FRACTAL
 from opt_model.matmul.core import BAND, Core
 from opt_model.matmul.gemm import BIAS_BYTES, Gemm
-from opt_model.matmul.latency import first_read_misses
+from opt_model.matmul.latency import Shared, first_read_misses
 from opt_model.matmul.work import (
     Load,
     Work,
@@ -16,6 +17,7 @@ from opt_model.matmul.work import (
     multiply_cycles,
     operand_load,
     pieces_of,
+    short_row_bytes,
     widens_through_l2,
     write_cycles,
 )
@@ -90,6 +92,13 @@ def read_bytes(chip: Chip, gemm: Gemm, grid: Grid, streams: Streams) -> Term:
     return a_reads * gemm.a_bytes + b_reads * b_traffic_bytes(chip, gemm, gemm.n) + bias_bytes
 
 
+def short_rows(chip: Chip, gemm: Gemm, core: Core, grid: Grid, streams: Streams) -> Term:
+    """What the first read of both operands wastes of HBM's bandwidth. A resident operand comes in whole rows."""
+    of_a = short_row_bytes(chip, gemm, gemm.a, core.l1_k, grid.m, grid.tile_rows)
+    of_b = short_row_bytes(chip, gemm, gemm.b, core.l1_k, grid.n, grid.tile_columns)
+    return streams.a * of_a + streams.b * of_b
+
+
 def decide_band(model: Model, chip: Chip, gemm: Gemm, grid: Grid, streams: Streams) -> Term:
     """Decide the order of tiles, and return the bytes that then come from HBM.
 
@@ -97,6 +106,8 @@ def decide_band(model: Model, chip: Chip, gemm: Gemm, grid: Grid, streams: Strea
     in L2 only if all that is read in between fits: beyond that, L2 keeps next to nothing.
     """
     l2_bytes, once = costs.usable_l2_bytes(chip), first_read_misses(chip, gemm)
+    if gemm.grouped:
+        once += (gemm.input_bytes > l2_bytes) * _groups_with_a_short_tile(gemm, grid.m) * gemm.b_bytes
     tile_rows = ceil_div(gemm.m, grid.m)
     everything_stays = gemm.a.stored_bytes(gemm.m, gemm.k) + gemm.b_bytes <= l2_bytes
     if everything_stays == 1 and "band" not in model.pins:
@@ -108,7 +119,7 @@ def decide_band(model: Model, chip: Chip, gemm: Gemm, grid: Grid, streams: Strea
     band = minimum(band, tile_rows)
     wave_columns = ceil_div(grid.cores, band)
     band_bytes = gemm.a.stored_bytes(minimum(band * grid.m, gemm.m), gemm.k)
-    wave_bytes = gemm.b.stored_bytes(minimum(wave_columns * grid.n, gemm.n), gemm.k)
+    wave_bytes = gemm.b.stored_bytes(minimum(2 * wave_columns * grid.n, gemm.n), gemm.k)  # waves straddle columns
     a_evicted = band_bytes + wave_bytes > l2_bytes
     b_evicted = band_bytes + gemm.b_bytes > l2_bytes
     a_again = gemm.batch * a_evicted * ((grid.tile_columns - 1) // wave_columns)
@@ -119,15 +130,26 @@ def decide_band(model: Model, chip: Chip, gemm: Gemm, grid: Grid, streams: Strea
     return once + streams.a * a_again * gemm.a_bytes + streams.b * b_again * (len(gemm.rows) * gemm.b_bytes)
 
 
-def waves_work(chip: Chip, gemm: Gemm, grid: Grid, main: Work, last: Work, shared_cycles: Term, setup: Load) -> Work:
+def _groups_with_a_short_tile(gemm: Gemm, m: Term) -> Term:
+    """Tiles run tallest first, so an expert's short last tile reads its weights long after its full ones did."""
+    heights = Counter(-(-rows // FRACTAL) for rows in gemm.rows)
+    least, most = span_of(fractals := ceil_div(m, FRACTAL))
+    sides = range(least, most + 1)
+    counts = [sum(groups for height, groups in heights.items() if height > side and height % side) for side in sides]
+    return lookup(fractals - least, counts)
+
+
+def waves_work(
+    chip: Chip, gemm: Gemm, grid: Grid, main: Work, last: Work, shared: Shared, setup: Load
+) -> tuple[Work, Shared]:
     """The busiest core's work. Its loads wait for its own port and for the bandwidth that all cores share.
 
-    A last wave with idle cores cannot use their share of that bandwidth, so its port time adds to the rest.
+    A last wave with idle cores cannot use their share of that bandwidth, so its port time adds to the full waves'.
     """
     work = main.repeated(grid.earlier_waves, last)
     at_port = work.mte2 + costs.core_read_cycles(chip, setup.port_bytes, 0, setup.instructions)
-    earlier_shared = grid.earlier_waves * grid.cores * (shared_cycles // grid.tiles)
-    mte2 = maximum(at_port, shared_cycles, earlier_shared + last.mte2)
+    earlier_shared = grid.earlier_waves * grid.cores * (shared.cycles // grid.tiles)
+    shared = shared._replace(cycles=maximum(shared.cycles, earlier_shared + last.mte2))
     # This floor changes no value. It keeps the proof's bound tight while tile counts and sizes are still open.
     cube = maximum(work.cube, ceil_div(gemm.total_cube_cycles(chip), grid.cores))
-    return work._replace(cube=cube, mte2=mte2, vector=work.vector + setup.vector_cycles)
+    return work._replace(cube=cube, mte2=at_port, vector=work.vector + setup.vector_cycles), shared

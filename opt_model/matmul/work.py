@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from opt_model.algebra import Term, ceil_div, maximum, minimum, over, round_up
+from opt_model.algebra import Term, ceil_div, maximum, minimum, over, round_up, share_of
 from opt_model.hardware import Chip, costs
 from opt_model.hardware.costs import FRACTAL, rounded
 from opt_model.matmul.core import Core
@@ -69,6 +69,20 @@ def operand_load(chip: Chip, gemm: Gemm, operand: Operand, extent: Term, k: Term
     else:
         handing_back = over(wide_bytes, chip.ub_to_l1_rate)
     return Load(port_bytes, loads, maximum(converting, handing_back) + loads * rounded(chip.handover_cycles))
+
+
+def short_row_bytes(chip: Chip, gemm: Gemm, operand: Operand, chunk_k: Term, side: Term, parts: Term) -> Term:
+    """What HBM loses on one cold pass over an operand, whose extent is cut into `parts` of `side`."""
+    if operand.nz or operand.warm:
+        return 0
+    extent, copies = (sum(gemm.rows), 1) if operand is gemm.a else (gemm.n, len(gemm.rows))
+    rows, row, pitch = (
+        (extent * ceil_div(gemm.k, chunk_k), chunk_k, gemm.k)
+        if operand.k_contiguous
+        else (gemm.k * parts, side, extent)
+    )
+    lacking = maximum(0, min(chip.burst_bytes * 8 // operand.bits, pitch) - row)
+    return share_of(rows * lacking * (copies * operand.batch), chip.short_row_loss * operand.bits / 8)
 
 
 def widens_through_l2(chip: Chip) -> bool:
