@@ -1,19 +1,20 @@
 """A kernel's pipeline: what its layout states, or under `auto` what the solver decides."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
-from opt_model.algebra import Model, Term, either, equal
+from opt_model.algebra import Expr, Model, Term, either, equal, maximum, minimum
 from opt_model.algebra.expr import span_of
 from opt_model.attention.call import Call
 from opt_model.errors import InputError, unknown
 from opt_model.hardware import Chip
-from opt_model.layouts.allocation import Allocation, Rule, Scope, allocate
+from opt_model.layouts.allocation import Allocation, Rule, Scope, allocate, used_bytes
 from opt_model.layouts.layout import Layout, naming, shipped
 
 FLAGS = ("merge_heads", "keep_k", "share_results")
 LABELS = ("no", "yes")
 MAX_COUNT = 64
+_CAPPED = ("score_buffers", "pv_buffers", "staging_buffers", "kv_buffers", "p_buffers")
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,8 @@ def open_ranges(call: Call) -> dict[str, tuple[int, int]]:
         "pv_buffers": (1, 4),
         "staging_buffers": (1, 2),
         "q_buffers": (1, 2),
-        "kv_buffers": (1, 4),
-        "p_buffers": (1, 4),
+        "kv_buffers": (2, 4),  # the Cube runs Q.K a block ahead of P.V, so it holds two tiles and two of P
+        "p_buffers": (2, 4),
         "l0c_buffers": (2, 4),
     }
 
@@ -94,6 +95,21 @@ def laid_out(
     design = Design(**{name: scope.names[name] for name in ENTRIES})
     kept = Rule("keep_k", "implementation", "K can serve as V only with shared_kv", design.keep_k <= call.shared_kv * 1)
     return design, allocate(scope, [kept, *page_rules(call, n)])
+
+
+def within_room(design: Design, allocation: Allocation) -> Design:
+    """Each open count, capped by the slots for which the other buffers leave room.
+
+    No legal plan changes. But the bound on a large block no longer assumes slots that it cannot have.
+    """
+    capped = {}
+    for each in allocation.buffers:
+        memory, name = each.buffer.memory, each.buffer.count.text
+        if name in _CAPPED and isinstance(each.slots, Expr) and span_of(each.size)[0] > 0:
+            apart = [other for other in allocation.buffers if other is not each and not other.buffer.group]
+            room = allocation.memories[memory][1] - used_bytes(apart, memory)
+            capped[name] = minimum(each.slots, maximum(1, maximum(0, room) // each.size))
+    return replace(design, **capped)
 
 
 def page_rules(call: Call, n: Term) -> list[Rule]:

@@ -5,7 +5,7 @@ from math import ceil
 
 from opt_model.algebra import Model, Pins, Term, ceil_div, maximum, minimum, over, select, share_of
 from opt_model.attention.call import Call, Span
-from opt_model.attention.design import ENTRIES, FLAGS, LABELS, Design, decided, is_open, laid_out
+from opt_model.attention.design import ENTRIES, FLAGS, LABELS, Design, decided, is_open, laid_out, within_room
 from opt_model.attention.pipes import Pipes, core_pipes, kv_bytes, output_row_bytes, stored_bytes
 from opt_model.attention.plan import MAX_BLOCK
 from opt_model.attention.work import Blocking, Work, head_work, longest_task, task_keys
@@ -56,7 +56,7 @@ def attention_model(call: Call, layout: Layout, chip: Chip, pins: Pins) -> Model
     blocking = Blocking(m, n, split, design.merge_heads, page)
     steps = ceil_div(task_keys(call, call.most_keys, blocking), n)
     model.require("split_kv_blocks", split <= steps, "split_kv must not exceed the KV blocks of the longest row block")
-    _add_latency(model, call, chip, blocking, design)
+    _add_latency(model, call, chip, blocking, within_room(design, allocation) if entries else design)
     return model
 
 
