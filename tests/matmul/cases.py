@@ -37,7 +37,7 @@ KINDS = {
 
 def own_chip(family="950", **changes):
     """Four cores with real buffers. Each constant that calibration may move is at the middle of its range."""
-    middle = {name: (p.plausible[0] * p.plausible[1]) ** 0.5 for name, p in PARAMETERS.items() if p.plausible}
+    middle = {name: sum(p.plausible) / 2 for name, p in PARAMETERS.items() if p.plausible}
     plain = {"cores": 4, "l2_bytes": 1 << 24, "l2_usable": 1, "bias_table_bytes": 4096, "line_bytes": 32}
     return load_chip(family).with_parameters(middle | ROOMY | plain | changes)
 
