@@ -16,7 +16,7 @@ MAX_VALUE_BITS = 512
 MAX_DOMAIN_BITS = 512  # the depth of the deepest possible tree
 MAX_WORK = 1 << 34  # the nodes' lengths times the leaves, over all branches
 _BIG_INTEGER_SLOWDOWN = 32
-_INT64_SAFE = 1 << 62
+_INT64_SAFE = 1 << 61  # leaves room for the sums and differences inside one operation
 _CELLS = 1 << 20  # values held at once
 
 Range = tuple[Any, Any]  # two integers, or two arrays with an entry for each box
@@ -84,9 +84,8 @@ def _apply(op: str, operands: list[Range], signed: bool, kind: _Numbers) -> Rang
         return table_range([entry for entry, _ in operands[1:]], a_lo, a_hi)
     if op == "select":
         no_lo, no_hi = operands[2]
-        lows = [flag * b_lo + (1 - flag) * no_lo for flag in (a_lo, a_hi)]
-        highs = [flag * b_hi + (1 - flag) * no_hi for flag in (a_lo, a_hi)]
-        return least(*lows), most(*highs)
+        lo, hi = b_lo - no_lo, b_hi - no_hi
+        return no_lo + least(a_lo * lo, a_hi * lo), no_hi + most(a_lo * hi, a_hi * hi)
     if op == "mul":
         if not signed:
             return a_lo * b_lo, a_hi * b_hi
@@ -111,7 +110,7 @@ def _root_ranges(model: StoredModel) -> list[Range]:
         ranges.append(_root_range(node, ranges))
         if max(-ranges[-1][0], ranges[-1][1]).bit_length() > MAX_VALUE_BITS:
             raise InputError(f"it has a value over the limit of 2^{MAX_VALUE_BITS}")
-    used = [model.cost, *(each.node for each in model.constraints), *(each.node for each in model.fields.values())]
+    used = _claims(model) + [field.node for field in model.fields.values()]
     if not all(0 <= number < len(ranges) for number in used):
         raise Rejected(f"{model.name!r} refers to a node that it does not have")
     return ranges
@@ -140,17 +139,32 @@ def _fits_int64(root: list[Range]) -> bool:
     return all(lo > -_INT64_SAFE and hi < _INT64_SAFE for lo, hi in root)
 
 
-def _ranges(model: StoredModel, root: list[Range], variables: list[Range], kind: _Numbers) -> list[Range]:
-    ranges = list(variables)
-    nodes: list[Any] = model.nodes
-    for op, *numbers in nodes:
-        lo, hi = root[len(ranges)]
-        if lo == hi:
-            ranges.append((lo, hi))
-        else:
-            signed = root[numbers[0]][0] < 0 or root[numbers[1]][0] < 0
-            ranges.append(_apply(op, [ranges[i] for i in numbers], signed, kind))
-    return ranges
+class _Evaluator:
+    """Gives the ranges of the `wanted` nodes. Any other is dropped after its last use, to stay in the cache."""
+
+    def __init__(self, model: StoredModel, root: list[Range], wanted: list[int]) -> None:
+        self._root = root
+        self._steps: list[tuple[int, str, list[int], bool, set[int]]] = []
+        nodes: list[Any] = model.nodes
+        needed = set(wanted)
+        for number, (op, *operands) in reversed(list(enumerate(nodes, len(model.variables)))):
+            if number in needed and root[number][0] < root[number][1]:
+                signed = root[operands[0]][0] < 0 or root[operands[1]][0] < 0
+                self._steps.append((number, op, operands, signed, set(operands) - needed))
+                needed.update(operands)
+        self._steps.reverse()
+
+    def __call__(self, variables: list[Range], kind: _Numbers) -> list[Range]:
+        ranges = variables + self._root[len(variables) :]
+        for number, op, operands, signed, finished in self._steps:
+            ranges[number] = _apply(op, [ranges[i] for i in operands], signed, kind)
+            for i in finished:
+                ranges[i] = self._root[i]
+        return ranges
+
+
+def _claims(model: StoredModel) -> list[int]:
+    return [model.cost, *(constraint.node for constraint in model.constraints)]
 
 
 def _check_plan(certificate: Certificate, roots: list[list[Range]]) -> None:
@@ -163,7 +177,8 @@ def _check_plan(certificate: Certificate, roots: list[list[Range]]) -> None:
     if not all(name in point and lo <= point[name] <= hi for name, lo, hi in model.variables):
         raise Rejected("its point lies outside the model's domain")
     variables = [(point[name], point[name]) for name, _, _ in model.variables]
-    values = [lo for lo, _ in _ranges(model, roots[index], variables, _INTEGERS)]
+    evaluator = _Evaluator(model, roots[index], _claims(model) + [field.node for field in model.fields.values()])
+    values = [lo for lo, _ in evaluator(variables, _INTEGERS)]
     for constraint in model.constraints:
         if values[constraint.node] == 0:
             raise Rejected(f"its plan breaks the constraint {constraint.name!r}")
@@ -182,12 +197,12 @@ def _check_tree(branch: Branch, root: list[Range], cycles: int | None) -> int:
     model, count = branch.model, len(branch.model.variables)
     if any(root[constraint.node] == (0, 0) for constraint in model.constraints) and branch.tree == LEAF:
         return 1
-    exact = not _fits_int64(root)
+    exact, evaluator = not _fits_int64(root), _Evaluator(model, root, _claims(model))
     checked = 0
     for boxes in _leaves(branch, max(1, _CELLS // len(root))):
         ends = np.ascontiguousarray(boxes.T, object if exact else np.int64)
         variables = [(ends[i], ends[count + i]) for i in range(count)]
-        ranges = _ranges(model, root, variables, _EXACT_ARRAYS if exact else _INT64_ARRAYS)
+        ranges = evaluator(variables, _EXACT_ARRAYS if exact else _INT64_ARRAYS)
         closed = np.zeros(len(boxes), bool) | (cycles is not None and ranges[model.cost][0] >= cycles)
         for constraint in model.constraints:
             lo, hi = ranges[constraint.node]
