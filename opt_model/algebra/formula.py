@@ -104,7 +104,9 @@ def parse(source: object) -> Formula:
     """A formula from text, or from a number as TOML gives it."""
     if isinstance(source, bool) or not isinstance(source, str | int | float):
         raise InputError(f"a formula must be text or a number, not {shown(source)}")
-    text = " ".join(source.split()) if isinstance(source, str) else shown(source)
+    if not isinstance(source, str) and not abs(source) < 10**MAX_DIGITS:
+        raise InputError(f"a number must be finite and within the limit of {MAX_DIGITS} digits, not {shown(source)}")
+    text = " ".join(str(source).split())
     if len(text) > MAX_LENGTH:
         raise InputError(f"a formula of {len(text):,} characters is over the limit of {MAX_LENGTH:,}")
     try:

@@ -64,6 +64,11 @@ class Call:
         return self.left < MAX_SIZE or 0 < self.right < MAX_SIZE
 
     @property
+    def page(self) -> int | None:
+        """The page size, if it is given. Only then can a page end inside a block."""
+        return self.page_size if isinstance(self.page_size, int) else None
+
+    @property
     def widened(self) -> bool:
         return self.kv_dtype != self.dtype
 

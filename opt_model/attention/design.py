@@ -113,8 +113,7 @@ def within_room(design: Design, allocation: Allocation) -> Design:
 
 
 def page_rules(call: Call, n: Term) -> list[Rule]:
-    page = call.page_size
-    if not isinstance(page, int):
+    if (page := call.page) is None:
         return []
     text = f"a block must lie inside a page of {page} keys or cover whole pages"
     return [

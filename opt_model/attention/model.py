@@ -1,17 +1,17 @@
-"""The model of a whole attention call: its decisions, and how the cores' work adds up to a time."""
+"""The model of an attention call: its decisions and their constraints."""
 
 from dataclasses import replace
-from math import ceil
+from math import lcm
 
-from opt_model.algebra import Model, Pins, Term, ceil_div, maximum, minimum, over, select, share_of
-from opt_model.attention.call import Call, Span
-from opt_model.attention.design import ENTRIES, FLAGS, LABELS, Design, decided, is_open, laid_out, within_room
-from opt_model.attention.pipes import Pipes, core_pipes, kv_bytes, output_row_bytes, stored_bytes
+from opt_model.algebra import Model, Pins, Term, ceil_div
+from opt_model.attention.call import Call
+from opt_model.attention.design import ENTRIES, FLAGS, LABELS, decided, is_open, laid_out, within_room
+from opt_model.attention.latency import set_latency
 from opt_model.attention.plan import MAX_BLOCK
-from opt_model.attention.work import Blocking, Work, head_work, longest_task, task_keys
+from opt_model.attention.work import Blocking, task_keys
 from opt_model.errors import InputError
 from opt_model.hardware import Chip
-from opt_model.hardware.costs import FRACTAL, launch_cycles, mixed_read_cycles, rounded, usable_l2_bytes
+from opt_model.hardware.costs import FRACTAL
 from opt_model.layouts.layout import Layout
 
 # The order in which the prover halves: the block settles the work, and only then do the buffers matter.
@@ -35,15 +35,14 @@ def attention_model(call: Call, layout: Layout, chip: Chip, pins: Pins) -> Model
     model = Model("attention", pins)
     model.derive("buffer_layout", layout.name)
     if call.page_size == "auto" and pins.get("page_size"):
-        call = replace(call, page_size=int(pins["page_size"]))
-        model.require(
-            "page_size_alignment", int(pins["page_size"]) % FRACTAL == 0, "a page holds a multiple of 16 keys"
-        )
+        page = int(pins["page_size"])
+        model.require("page_size_alignment", page % FRACTAL == 0, f"page_size must be a multiple of 16, not {page}")
+        call = replace(call, page_size=page)
     m, n = _block(model, call, layout)
     most_parts = min(chip.cores, -(-call.most_keys // FRACTAL))
     split = model.decide("split_kv", 1, most_parts, weight=_WEIGHTS["split_kv"], large_first=False)
     # A page as long as the block adds no load, and a longer one would only waste more of the cache.
-    model.derive("page_size", n if call.page_size == "auto" else int(call.page_size or 0))
+    model.derive("page_size", n if call.page_size == "auto" else call.page or 0)
 
     entries = decided(model, call, _WEIGHTS) if is_open(layout) else {}
     design, allocation = laid_out(call, layout, chip, m, n, entries)
@@ -52,11 +51,10 @@ def attention_model(call: Call, layout: Layout, chip: Chip, pins: Pins) -> Model
             model.derive(name, getattr(design, name), LABELS if name in FLAGS else ())
     allocation.constrain(model)
 
-    page = call.page_size if isinstance(call.page_size, int) else None
-    blocking = Blocking(m, n, split, design.merge_heads, page)
+    blocking = Blocking(m, n, split, design.merge_heads)
     steps = ceil_div(task_keys(call, call.most_keys, blocking), n)
     model.require("split_kv_blocks", split <= steps, "split_kv must not exceed the KV blocks of the longest row block")
-    _add_latency(model, call, chip, blocking, within_room(design, allocation) if entries else design)
+    set_latency(model, call, chip, blocking, within_room(design, allocation) if entries else design)
     return model
 
 
@@ -66,138 +64,17 @@ def check_chip(call: Call, chip: Chip) -> None:
         raise InputError(f"{chip.name} has no {call.kv_dtype.name}: neither its Cube nor its Vector cores read it")
 
 
-def floor_cycles(call: Call, chip: Chip) -> int:
-    scores = call.heads * sum(span.copies * call.scores_seen(span) for span in call.spans)
-    cube = scores * (call.head_dim + call.v_dim) / (FRACTAL**2 * chip.cube_k(call.dtype.name) * chip.cores)
-    once = call.kv_heads * call.repeats * (_kv_once(call) + stored_bytes(_query_rows(call), call.head_dim, call.dtype))
-    return ceil(max(cube, once / chip.hbm_peak_rate))
-
-
 def _block(model: Model, call: Call, layout: Layout) -> tuple[Term, Term]:
     """A block larger than the call gains nothing, unless a layout's limits or the pages ask for it."""
-    rows, keys = MAX_BLOCK, MAX_BLOCK
-    if is_open(layout):
-        unit = max(FRACTAL, call.dtype.k0) * (call.page_size // FRACTAL if isinstance(call.page_size, int) else 1)
-        longest = max(span.keys for span in call.spans)
-        rows, keys = call.group * call.most_queries + FRACTAL - 1, longest + -longest % max(1, unit)
-    sides = []
-    for name, most in (("block_m", rows), ("block_n", keys)):
-        side = model.decide(
-            name,
-            FRACTAL,
-            min(most, MAX_BLOCK),
-            step=FRACTAL,
-            weight=_WEIGHTS[name],
-            large_first=False,
-            pin_may_exceed=True,
-        )
-        model.require(f"{name}_range", side <= MAX_BLOCK, f"{name} must be at most {MAX_BLOCK}")
-        sides.append(side)
-    return sides[0], sides[1]
+    if not is_open(layout):
+        return _side(model, "block_m", MAX_BLOCK), _side(model, "block_n", MAX_BLOCK)
+    unit = lcm(FRACTAL, call.dtype.k0, call.page or 1)
+    rows, keys = call.group * call.most_queries, max(span.keys for span in call.spans)
+    return _side(model, "block_m", rows + -rows % FRACTAL), _side(model, "block_n", keys + -keys % unit)
 
 
-def _add_latency(model: Model, call: Call, chip: Chip, blocking: Blocking, design: Design) -> None:
-    heads = call.kv_heads * call.repeats
-    work = head_work(call, blocking)
-    loaded_bytes = kv_bytes(call, work.keys, design.keep_k)
-    missed_bytes = _kv_missed(call, chip, work)
-    pipes = core_pipes(call, chip, blocking, design, work, missed_bytes)
-    waves = ceil_div(work.tasks * heads, chip.cores)
-
-    def slowest_core(cycles: Term) -> Term:
-        """Tasks are dealt out longest first, so the fullest core has a task of mean length in each wave."""
-        return maximum(ceil_div(cycles * heads, chip.cores), waves * (cycles // work.tasks))
-
-    rings = pipes.ring_cycles(design)
-    cores = slowest_core(_busy(chip, design, work, pipes))
-    times = {name: slowest_core(cycles) for name, cycles in (pipes.units | {"buffers": rings}).items()}
-    for span in _critical_spans(call, chip):
-        task = longest_task(call, span, blocking)
-        own_bytes = kv_bytes(call, task.keys, int(call.shared_kv))
-        alone = core_pipes(call, chip, blocking, design, task, _share_missed(call, span, blocking, own_bytes))
-        cores = maximum(cores, _busy(chip, design, task, alone))
-        own = alone.units | {"buffers": alone.ring_cycles(design)}
-        times = {name: maximum(cycles, own[name]) for name, cycles in times.items()}
-
-    q_bytes = stored_bytes(_query_rows(call), call.head_dim, call.dtype)
-    out_bytes = _query_rows(call) * call.v_dim * call.out_bits // 8 * heads
-    spilled_bytes = maximum(0, out_bytes - usable_l2_bytes(chip))  # output that L2 cannot keep shares HBM with reads
-    read_bytes = (loaded_bytes + q_bytes * blocking.split + pipes.relayed_bytes) * heads
-    hbm_bytes = (missed_bytes + q_bytes) * heads + spilled_bytes
-    memory = mixed_read_cycles(read_bytes + spilled_bytes, hbm_bytes, *shared_rates(chip))
-
-    jitter = share_of(ceil_div((rings + pipes.units["mte2"]) * heads, chip.cores), chip.ring_jitter)
-    fill = ceil_div(pipes.latency, work.blocks)
-    reduction = _reduction(call, chip, blocking)
-    start = (
-        launch_cycles(chip) + rounded(chip.attention_setup_cycles) + call.hides_scores * rounded(chip.mask_setup_cycles)
-    )
-    model.cost = start + fill + maximum(cores, memory) + jitter + reduction
-    model.pipes = times | {"mte2": maximum(times["mte2"], memory), "reduction": reduction}
-    model.derive("cores_used", minimum(chip.cores, work.tasks * heads))
-    model.counts = {
-        "tasks": work.tasks * heads,
-        "waves": waves,
-        "blocks": work.blocks * heads,
-        "kv_loads": work.loads * (2 - design.keep_k) * heads,
-        "kv_bytes": loaded_bytes * heads,
-        "q_bytes": q_bytes * blocking.split * heads,
-        "score_bytes": work.scores * 4 * heads,
-        "written_bytes": _query_rows(call) * blocking.split * output_row_bytes(call, blocking) * heads,
-        "hbm_bytes": hbm_bytes,
-    }
-
-
-def shared_rates(chip: Chip) -> tuple[float, float]:
-    """Bytes per cycle that all cores together read from L2, and from HBM."""
-    return chip.l2_rate * chip.l2_efficiency * chip.cores, chip.hbm_peak_rate * chip.kv_hbm_efficiency
-
-
-def _busy(chip: Chip, design: Design, work: Work, pipes: Pipes) -> Term:
-    """The slowest unit or ring, and what no other work hides: each task's set-up, and its Q if Q has one buffer."""
-    exposed = work.tasks * rounded(chip.row_block_cycles) + (design.q_buffers <= 1) * pipes.q_load
-    return maximum(*pipes.units.values(), pipes.ring_cycles(design)) + exposed
-
-
-def _critical_spans(call: Call, chip: Chip) -> list[Span]:
-    """The sequences whose one task may outlast a fair share: that with the most keys, and that with the most scores."""
-    most_keys = max(call.spans, key=lambda span: (call.keys_seen(span), span.queries))
-    most_scores = max(call.spans, key=lambda span: min(MAX_BLOCK, call.group * span.queries) * call.keys_seen(span))
-    spans = dict.fromkeys((most_keys, most_scores))
-    return [span for span in spans if span.copies * call.kv_heads * _full_row_blocks(call, span) < chip.cores]
-
-
-def _full_row_blocks(call: Call, span: Span) -> int:
-    """At least this many times the longest task's work is in each head of the sequence, whatever the block."""
-    return max(1, call.group * call.scores_seen(span) // (MAX_BLOCK * max(1, call.keys_seen(span))))
-
-
-def _share_missed(call: Call, span: Span, blocking: Blocking, own_bytes: Term) -> Term:
-    """The row blocks of a head run side by side, and share its misses."""
-    return ceil_div(own_bytes, ceil_div(call.group * span.queries, blocking.m))
-
-
-def _query_rows(call: Call) -> int:
-    return call.group * sum(span.copies // call.repeats * span.queries for span in call.spans)
-
-
-def _kv_once(call: Call) -> Term:
-    keys = sum(span.copies // call.repeats * call.keys_seen(span) for span in call.spans)
-    return kv_bytes(call, keys, int(call.shared_kv))
-
-
-def _kv_missed(call: Call, chip: Chip, work: Work) -> Term:
-    """Cores work on one head at a time. Its K and V come from HBM once if L2 keeps them, or else once a wave."""
-    reach = min(call.most_keys, call.left + call.right + MAX_BLOCK * chip.cores)
-    kept = kv_bytes(call, reach, int(call.shared_kv)) <= usable_l2_bytes(chip)
-    each_wave = ceil_div(kv_bytes(call, work.keys, int(call.shared_kv)), chip.cores)
-    return select(kept, _kv_once(call), maximum(_kv_once(call), each_wave))
-
-
-def _reduction(call: Call, chip: Chip, blocking: Blocking) -> Term:
-    """After a barrier, the Vector cores share out the rows and read every part of each from L2."""
-    vectors = chip.cores * chip.vectors_per_core
-    rows = -(-_query_rows(call) * call.kv_heads * call.repeats // vectors)
-    rate = chip.l2_rate * chip.l2_efficiency / chip.vectors_per_core
-    reading = over(blocking.split * rows * (call.v_dim + 1) * 4, rate)
-    return (blocking.split > 1) * (rounded(chip.barrier_cycles) + rounded(chip.load_start_cycles) + reading)
+def _side(model: Model, name: str, useful: int) -> Term:
+    most, weight = min(useful, MAX_BLOCK), _WEIGHTS[name]
+    side = model.decide(name, FRACTAL, most, step=FRACTAL, weight=weight, large_first=False, pin_may_exceed=True)
+    model.require(f"{name}_range", side <= MAX_BLOCK, f"{name} must be at most {MAX_BLOCK}")
+    return side

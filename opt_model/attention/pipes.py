@@ -45,7 +45,7 @@ def drain_cycles(chip: Chip, moved_bytes: Term, drains: Term) -> Term:
     """Fixpipe moving results towards UB: straight there, or on the 910B into L2."""
     if chip.l0c_to_ub_rate == 0:
         return fixpipe_cycles(chip, moved_bytes, drains)
-    return over(moved_bytes, chip.l0c_to_ub_rate) + drains * rounded(chip.l0c_to_ub_start_cycles)
+    return over(moved_bytes, chip.l0c_to_ub_rate)
 
 
 def vector_cycles(chip: Chip, covered_bytes: Term, passes: Rate) -> Term:
@@ -70,12 +70,15 @@ class Pipes:
     units: dict[str, Term]
     holds: dict[str, Term]  # how long a ring's slots are held in all, by the name of its count
     relayed_bytes: Term  # read back from L2, on a chip whose Cube and Vector cores meet only there
-    q_load: Term
+    exposed: Term  # what no other work hides
     latency: Term  # of every block from end to end, without the longer of loading and multiplying
 
     def ring_cycles(self, design: Design) -> Term:
         """A slot serves one block at a time, so a ring passes blocks no faster than its slots come free."""
         return maximum(*(ceil_div(held, getattr(design, count)) for count, held in self.holds.items()))
+
+    def busy_cycles(self, design: Design) -> Term:
+        return maximum(*self.units.values(), self.ring_cycles(design)) + self.exposed
 
 
 def core_pipes(call: Call, chip: Chip, blocking: Blocking, design: Design, work: Work, missed_bytes: Term) -> Pipes:
@@ -116,6 +119,11 @@ def core_pipes(call: Call, chip: Chip, blocking: Blocking, design: Design, work:
     q_bytes = stored_bytes(work.task_rows, call.head_dim, call.dtype)
     q_load = core_read_cycles(chip, q_bytes, ceil_div(q_bytes, blocking.split), work.tasks)
 
+    # One scalar unit issues all of a core's work, so nothing overlaps setting up a task or a drain into UB.
+    setup = work.tasks * rounded(chip.row_block_cycles)
+    setup += (score_drains + pv_drains) * rounded(chip.l0c_to_ub_start_cycles)
+    # With one slot, a result cannot leave L0C until Vector has read the one before it, and the Cube backs up.
+    lone_drains = (design.score_buffers <= 1) * score_drain + (design.pv_buffers <= 1) * pv_drain if direct else 0
     handover = work.blocks * rounded(chip.handover_cycles)
     delay = kv_start + (widen + wide_return + wide_read + handover if call.widened else 0)
     to_p = score_drain + score_read + softmax + p_return + p_read + 2 * handover
@@ -139,14 +147,18 @@ def core_pipes(call: Call, chip: Chip, blocking: Blocking, design: Design, work:
             "staging_buffers": softmax + p_return,
         },
         relayed_bytes=0 if direct else score_bytes + pv_bytes + p_bytes + wide_bytes,
-        q_load=q_load,
+        exposed=setup + (design.q_buffers <= 1) * q_load + share_of(lone_drains, chip.drain_stall),
         latency=minimum(cube, kv_load) + delay + to_p + pv_drain + pv_read + accumulate,
     )
 
 
-def output_row_bytes(call: Call, blocking: Blocking) -> Term:
+def partial_row_bytes(call: Call) -> int:
     """A part of a split row block writes its rows in fp32, each with its log-sum-exp."""
-    return select(blocking.split > 1, (call.v_dim + 1) * RESULT_BYTES, call.v_dim * call.out_bits // 8)
+    return (call.v_dim + 1) * RESULT_BYTES
+
+
+def output_row_bytes(call: Call, blocking: Blocking) -> Term:
+    return select(blocking.split > 1, partial_row_bytes(call), call.v_dim * call.out_bits // 8)
 
 
 def _kv_load(call: Call, chip: Chip, design: Design, work: Work, missed_bytes: Term) -> tuple[Term, Term]:

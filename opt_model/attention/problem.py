@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self
 
 from opt_model.algebra import Model, Pins
 from opt_model.attention.call import Call, Span
-from opt_model.attention.model import attention_model, floor_cycles
+from opt_model.attention.latency import floor_cycles
+from opt_model.attention.model import attention_model
 from opt_model.attention.plan import AttentionPlan
 from opt_model.attention.region import BlockRegion, block_advice, block_region
 from opt_model.dtypes import DTYPES, INPUT_DTYPES, WEIGHT_DTYPES

@@ -1,20 +1,21 @@
 """The attention blocks that fit a layout, what bounds each, and advice on one that does not fit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from opt_model.algebra import Graph, Pins, Term, ceil_div, evaluate, maximum, over
+from opt_model.algebra import Graph, Pins, Term, evaluate, maximum, over
 from opt_model.attention.call import Call
 from opt_model.attention.design import FLAGS, LABELS, Design, is_open, laid_out, open_ranges
-from opt_model.attention.model import check_chip, shared_rates
+from opt_model.attention.latency import shared_rates
+from opt_model.attention.model import check_chip
 from opt_model.attention.pipes import core_pipes, kv_bytes
 from opt_model.attention.plan import MAX_BLOCK
-from opt_model.attention.work import Blocking, Work
+from opt_model.attention.work import Blocking, block_work
 from opt_model.hardware import Chip
 from opt_model.hardware.costs import FRACTAL
 from opt_model.layouts.advice import Advice, smallest_change
@@ -128,9 +129,6 @@ def _steady_state(
     call: Call, chip: Chip, m: Term, n: Term, design: Design
 ) -> tuple[Mapping[str, Term], Mapping[str, Term]]:
     """Each unit's cycles for one block, Cube first, and each ring's hold. All cores read from L2 at once."""
-    page = call.page_size if isinstance(call.page_size, int) else None
-    work = Work.of_block(m, n)
-    work = replace(work, loads=ceil_div(n, page)) if page else work
-    pipes = core_pipes(call, chip, Blocking(m, n), design, work, 0)
+    pipes = core_pipes(call, chip, Blocking(m, n), design, block_work(call, m, n), 0)
     shared = over(kv_bytes(call, n, design.keep_k) + pipes.relayed_bytes, shared_rates(chip)[0] / chip.cores)
     return pipes.units | {"mte2": maximum(pipes.units["mte2"], shared)}, pipes.holds

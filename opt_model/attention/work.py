@@ -26,7 +26,6 @@ class Blocking:
     n: Term
     split: Term = 1
     merged: Term = 1  # a flag: the query heads of a KV head share row blocks
-    page: int | None = None  # set if a page can end inside a block
 
 
 @dataclass(frozen=True)
@@ -41,10 +40,11 @@ class Work:
     loads: Term  # of K; V has as many
     scores: Term
 
-    @staticmethod
-    def of_block(m: Term, n: Term) -> "Work":
-        """One step in the middle of a long row block."""
-        return Work(tasks=0, task_rows=0, blocks=1, block_rows=m, keys=n, loads=1, scores=m * n)
+
+def block_work(call: Call, m: Term, n: Term) -> Work:
+    """One step in the middle of a long row block."""
+    loads = ceil_div(n, call.page) if call.page else 1
+    return Work(tasks=0, task_rows=0, blocks=1, block_rows=m, keys=n, loads=loads, scores=m * n)
 
 
 def head_work(call: Call, blocking: Blocking) -> Work:
@@ -52,7 +52,7 @@ def head_work(call: Call, blocking: Blocking) -> Work:
     if call.hides_scores or len(call.spans) > 1:
         return _tabulated_work(call, blocking)
     rows, heads = _rows(call, call.spans[0], blocking), select(blocking.merged, 1, call.group)
-    return _even_work(heads * ceil_div(rows, blocking.m), _padded_rows(call, blocking), call.most_keys, blocking)
+    return _even_work(call, heads * ceil_div(rows, blocking.m), _padded_rows(call, blocking), call.most_keys, blocking)
 
 
 def longest_task(call: Call, span: Span, blocking: Blocking) -> Work:
@@ -61,7 +61,7 @@ def longest_task(call: Call, span: Span, blocking: Blocking) -> Work:
     whole_blocks = ceil_div(ceil_div(reach, blocking.n), blocking.split) * blocking.n
     keys = minimum(reach, maximum(whole_blocks, ceil_div(reach, blocking.split)))
     rows = minimum(blocking.m, round_up(_rows(call, span, blocking), FRACTAL))
-    return _even_work(1, rows, keys, Blocking(blocking.m, blocking.n, page=blocking.page))
+    return _even_work(call, 1, rows, keys, Blocking(blocking.m, blocking.n))
 
 
 def task_keys(call: Call, keys: int, blocking: Blocking) -> Term:
@@ -82,10 +82,10 @@ def _padded_rows(call: Call, blocking: Blocking) -> Term:
     return select(blocking.merged, merged, call.group * apart) * FRACTAL
 
 
-def _even_work(row_blocks: Term, rows: Term, keys: Term, blocking: Blocking) -> Work:
+def _even_work(call: Call, row_blocks: Term, rows: Term, keys: Term, blocking: Blocking) -> Work:
     """Row blocks that all see the same number of keys."""
     steps = ceil_div(keys, blocking.n)
-    loads = steps if blocking.page is None else maximum(steps, ceil_div(keys, blocking.page))
+    loads = steps if call.page is None else maximum(steps, ceil_div(keys, call.page))
     return Work(
         tasks=row_blocks * blocking.split,
         task_rows=rows * blocking.split,
@@ -101,7 +101,7 @@ def _tabulated_work(call: Call, blocking: Blocking) -> Work:
     (heights, height), (widths, width) = _choices(blocking.m, FRACTAL), _choices(blocking.n, FRACTAL)
     merges, merge = _choices(blocking.merged, 1)
     # Counting blocks of one key counts keys, and likewise for fractals and pages.
-    steps = np.array([1, FRACTAL, blocking.page or MAX_SIZE, *widths])
+    steps = np.array([1, FRACTAL, call.page or MAX_SIZE, *widths])
     tables = [_head_tables(call, call.group if merged else 1, np.array(heights), steps) for merged in merges]
     row_blocks, visits, row_visits = (np.stack(each, axis=-1) for each in zip(*tables, strict=True))
 
@@ -118,7 +118,7 @@ def _tabulated_work(call: Call, blocking: Blocking) -> Work:
         blocks=blocks,
         block_rows=by_block(row_visits) * FRACTAL,
         keys=by_height(visits[:, 0]),
-        loads=blocks if blocking.page is None else maximum(blocks, by_height(visits[:, 2])),
+        loads=blocks if call.page is None else maximum(blocks, by_height(visits[:, 2])),
         scores=by_height(row_visits[:, 1]) * FRACTAL**2,
     )
 

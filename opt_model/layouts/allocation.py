@@ -98,7 +98,9 @@ def allocate(scope: Scope, more_rules: Iterable[Rule] = ()) -> Allocation:
     for buffer in layout.buffers:
         place = f"buffer {buffer.name!r}"
         count, size = scope.term(place, buffer.count), scope.term(place, buffer.size)
-        for what, value in (("count", count), ("size", size)):
+        for what, formula, value in (("count", buffer.count, count), ("size", buffer.size, size)):
+            if span_of(value)[1] < 0 and not formula.names:
+                raise InputError(f"{layout.source}, {place}: its {what} is negative")
             if span_of(value)[0] < 0:
                 text = f"the {what} of {place} must not be negative"
                 signs.append(Rule(f"negative_{what}", "implementation", text, value >= 0))

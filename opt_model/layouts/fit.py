@@ -11,7 +11,7 @@ from opt_model.algebra import Model, Pins, Term, either, equal
 from opt_model.errors import InputError, shown, unknown, whole
 from opt_model.hardware import Chip
 from opt_model.layouts.allocation import Allocation, Scope, allocate
-from opt_model.layouts.layout import Layout, layout_from_table, load_layout, naming
+from opt_model.layouts.layout import Layout, layout_from_table, load_layout, naming, shipped_names
 from opt_model.problem import Problem
 
 EXAMPLES = ("linear-attention", "rms-norm")
@@ -29,9 +29,9 @@ class Fit(Problem):
     @classmethod
     def of(cls, layout: str | os.PathLike[str] | Layout, parameters: Mapping[str, object] | None = None) -> Self:
         """`parameters` replace the layout's own values."""
-        layout = layout if isinstance(layout, Layout) else load_layout(layout, EXAMPLES)
-        if layout.pipeline:
-            raise InputError(f"{layout.source} has a [pipeline], so it is for `tileproof attention --buffer-layout`")
+        layout = layout if isinstance(layout, Layout) else load_layout(layout, shipped_names())
+        if layout.pipeline or (layout.source in shipped_names() and layout.source not in EXAMPLES):
+            raise InputError(f"{layout.source} is an attention layout, for `tileproof attention --buffer-layout`")
         values = dict(layout.parameters)
         for name, value in (parameters or {}).items():
             if name not in values:
