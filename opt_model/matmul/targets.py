@@ -27,6 +27,8 @@ class _Limits(NamedTuple):
     def allow(self, field: str, *labels: str) -> None:
         term, known = self.model.fields[field]
         holds = either(0, *(equal(term, known.index(label)) for label in labels if label in known))
+        if field in self.model.pins:  # settled here, because intervals cannot see that two flags contradict
+            holds = int(self.model.pins[field] in labels)
         self.require(field, holds, f"runs only {field} = {' or '.join(labels)}")
 
     def refuse(self, applies: bool, what: str) -> None:

@@ -22,22 +22,23 @@ class Demand(NamedTuple):
     """What a problem needs under any plan."""
 
     operations: int  # two for each multiply-add
-    moved_bytes: int  # each input and the output, once
+    moved_bytes: int  # from and to HBM: each input once, and the results that L2 cannot keep
 
 
-def demand(problem: Problem) -> Demand:
+def demand(problem: Problem, l2_bytes: int) -> Demand:
     if isinstance(problem, Matmul | Grouped):
         gemm = problem.gemm()
-        return Demand(2 * gemm.batch * sum(gemm.rows) * gemm.n * gemm.k, gemm.input_bytes + gemm.out_bytes)
+        moved_bytes = gemm.input_bytes + max(0, gemm.out_bytes - l2_bytes)
+        return Demand(2 * gemm.batch * sum(gemm.rows) * gemm.n * gemm.k, moved_bytes)
     assert isinstance(problem, Attention)
     call = problem.call()
     widths = call.head_dim + call.v_dim
     scores = call.heads * sum(span.copies * call.scores_seen(span) for span in call.spans)
     queries = call.heads * sum(span.copies * span.queries for span in call.spans)
     keys = call.kv_heads * sum(span.copies * call.keys_seen(span) for span in call.spans)
-    query_bits = call.head_dim * call.dtype.bits + call.v_dim * call.out_bits
     key_bits = (call.head_dim if call.shared_kv else widths) * call.kv_dtype.bits
-    return Demand(2 * scores * widths, (queries * query_bits + keys * key_bits) // 8)
+    input_bytes = -(-(queries * call.head_dim * call.dtype.bits + keys * key_bits) // 8)
+    return Demand(2 * scores * widths, input_bytes + max(0, queries * call.v_dim * call.out_bits // 8 - l2_bytes))
 
 
 def plot_roofline(solved: WorkloadResult, path: StrPath) -> None:
@@ -46,7 +47,7 @@ def plot_roofline(solved: WorkloadResult, path: StrPath) -> None:
         raise InputError("there is nothing to plot, because no problem has a plan")
     chip, figure = solved.chip, new_figure(9.5, 5.8)
     axes = figure.subplots()
-    operations, moved_bytes = np.array([demand(each.result.problem) for each in planned], float).T
+    operations, moved_bytes = np.array([demand(each.result.problem, chip.l2_bytes) for each in planned], float).T
     intensity = operations / moved_bytes
     rate = operations / np.array([each.result.latency_us for each in planned], float) / 1e6
     total_us = np.array([each.total_us for each in planned], float)
@@ -56,7 +57,8 @@ def plot_roofline(solved: WorkloadResult, path: StrPath) -> None:
     peaks = {
         name: 2 * FRACTAL**2 * chip.cube_k(name) * chip.cores * chip.clock_mhz / 1e6 for name in sorted(set(dtypes))
     }
-    left, right = min(intensity.min() / 2, 1), 3 * max(intensity.max(), max(peaks.values()) / hbm_tbps)
+    ridges = np.array(list(peaks.values())) / hbm_tbps
+    left, right = min(intensity.min() / 2, ridges.min() / 5), 2 * max(intensity.max(), ridges.max())
     for colour, (dtype, peak) in enumerate(peaks.items()):
         corners = np.array([left, max(left, peak / hbm_tbps), right])
         axes.plot(
@@ -76,7 +78,7 @@ def plot_roofline(solved: WorkloadResult, path: StrPath) -> None:
         axes.scatter(intensity[timed], measured, 22, "black", marker="x", linewidths=1, label="measured")
     _number_the_longest(axes, [(planned[i], intensity[i], rate[i]) for i in np.argsort(-total_us)[:_LABELLED]])
     axes.set(xscale="log", yscale="log", xlim=(left, right), ylabel="TOP/s")
-    axes.set_xlabel("operations per byte of inputs and output (a marker's area grows with its total time)")
+    axes.set_xlabel("operations per byte that must cross HBM (a marker's area grows with its total time)")
     axes.set_title(literal(f"Roofline of {chip.name}: {chip.cores} cores, {hbm_tbps:.2f} TB/s of HBM"))
     axes.grid(alpha=0.25)
     axes.legend(loc="upper left", fontsize=9)
@@ -91,5 +93,5 @@ def _number_the_longest(axes: Any, longest: list[tuple[Solved, float, float]]) -
         axes.annotate(str(rank), (x, y), offset, textcoords="offset points", ha="center", fontsize=8, arrowprops=line)
     for rank, (each, _, _) in enumerate(longest, 1):
         name = next((name for name in each.entry.names if name.isascii()), "")  # the font has no other script
-        key.append(literal(f"{rank}  {name[:30]}  {shape_label(each.result.problem)[:60]}"))
+        key.append(literal(f"{rank}  {name[:30]}  {shape_label(each.result.problem)[:70]}"))
     axes.text(0.98, 0.03, "\n".join(key), transform=axes.transAxes, ha="right", multialignment="left", fontsize=8)

@@ -76,17 +76,17 @@ def render_kernels(chosen: "KernelSet") -> str:
         columns([titles, *rows], "<>>>><<"),
     ]
     verdict = sections if kernels else [[f"infeasible: no {len(chosen.choices)} of the candidates can run every shape"]]
-    return _joined([heading(own), chosen.scope], columns(losses, ">>><"), *verdict, remarks(own))
+    return _joined(
+        [heading(chosen.assigned if kernels else own), chosen.scope], columns(losses, ">>><"), *verdict, remarks(own)
+    )
 
 
 def heading(solved: WorkloadResult) -> str:
     calls = sum(each.entry.count for each in solved.results)
     statuses = Counter(each.result.status for each in solved.results)
-    text = (
-        f"{len(solved.results):,} distinct problems in {calls:,} calls on {solved.chip.name} ({solved.chip.cores} cores)"
-        f"{f' for {solved.target}' * bool(solved.target)}: {', '.join(f'{n:,} {name}' for name, n in statuses.items())}; "
-        f"{_us(solved.total_us)} us predicted"
-    )
+    text = f"{_counted(len(solved.results), 'distinct problem')} in {_counted(calls, 'call')}"
+    text += f" on {solved.chip.name} ({solved.chip.cores} cores)" + f" for {solved.target}" * bool(solved.target)
+    text += f": {', '.join(f'{n:,} {name}' for name, n in statuses.items())}; {_us(solved.total_us)} us predicted"
     measured_us = sum(each.entry.measured_total_us or 0 for each in solved.results)
     return text + f", {_us(measured_us)} us measured" * bool(measured_us)
 
@@ -104,7 +104,7 @@ def remarks(solved: WorkloadResult) -> list[str]:
     lines += [f"Assumed{_in_rows(rows)}: {assumption}." for assumption, rows in assumed.items()]
     if others := workload.other_operators:
         kinds = _some([f"{kind[:_NAME_WIDTH]} x{calls:,}" for kind, calls in others.items()])
-        lines.append(f"Not modelled: {sum(others.values()):,} calls of other operators ({kinds}).")
+        lines.append(f"Not modelled: {_counted(sum(others.values()), 'call')} of other operators ({kinds}).")
     skipped: dict[str, list[int | None]] = {}
     for row, reason in solved.skipped:
         skipped.setdefault(reason, []).append(row)
@@ -186,6 +186,10 @@ def _printable(text: str) -> str:
 def _name(solved: Solved) -> str:
     name = solved.entry.name
     return _printable(name if len(name) <= _NAME_WIDTH else name[: _NAME_WIDTH - 3] + "...")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
 
 
 def _us(value: float | None) -> str:

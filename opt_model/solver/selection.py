@@ -5,6 +5,9 @@ use, and CP-SAT decides among the rest.
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from math import inf
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +16,14 @@ from ortools.sat.python import cp_model
 Table = NDArray[np.int64]
 
 _TOTAL_BITS = 46  # leaves room for a penalty above any total, times the number of rows, in an int64
-_ASCENT_STEPS = 400
+_ASCENT_STEPS, _PROBE_STEPS, _MOMENTUM = 2000, 250, 0.9
+
+# The LP relaxation is nearly exact, so all of it is used from the start. Presolve stays off, because that of
+# OR-Tools 9.15 can lose the optimum under large coefficients.
+_PARAMETERS = """
+    num_workers: 1  linearization_level: 2  add_lp_constraints_lazily: false  cut_level: 0  cp_model_presolve: false
+    cp_model_probing_level: 0  symmetry_level: 0  catch_sigint_signal: false
+"""
 
 
 def best_columns(costs: Sequence[Sequence[int | None]], most: int) -> list[tuple[int, ...] | None]:
@@ -26,7 +36,7 @@ def best_columns(costs: Sequence[Sequence[int | None]], most: int) -> list[tuple
     chosen: list[int] = []
     for limit in range(1, most + 1):
         if not chosen or _total(regrets, chosen) > 0:
-            chosen = _optimum(regrets, barred, limit, _improved(regrets, chosen))
+            chosen = _optimum(regrets, barred, limit, _improved(regrets, chosen, limit))
         choices.append(tuple(sorted(chosen)) if _total(regrets, chosen) < barred else None)
     return choices
 
@@ -50,12 +60,24 @@ def _with_best_addition(regrets: Table, columns: list[int]) -> list[int]:
     return [*columns, int(served.sum(axis=0).argmin())]
 
 
-def _improved(regrets: Table, columns: list[int]) -> list[int]:
-    """One more column, and then exchanges while they help."""
-    columns = _with_best_addition(regrets, columns)
+def _improved(regrets: Table, columns: list[int], limit: int) -> list[int]:
+    """A good choice with one more column. The better it is, the more entries its total rules out."""
+    best = _exchanged(regrets, _with_best_addition(regrets, columns))
+    for column in best.copy():  # doing without one for a while leads out of a local optimum
+        without = regrets.copy()
+        without[:, column] = regrets.max()
+        trial = _exchanged(regrets, _exchanged(without, best))
+        best = min(best, trial, key=partial(_total, regrets))
+    ceiling = _total(regrets, best)
+    prices, _ = _ascend(regrets, limit, ceiling, regrets[:, best].min(axis=1), _ASCENT_STEPS)
+    trial = _exchanged(regrets, np.argsort(_gains(regrets, prices))[-limit:].tolist())
+    return min(best, trial, key=partial(_total, regrets))
+
+
+def _exchanged(regrets: Table, columns: list[int]) -> list[int]:
     while True:
         trials = (_with_best_addition(regrets, columns[:i] + columns[i + 1 :]) for i in range(len(columns)))
-        best = min(trials, key=lambda trial: _total(regrets, trial))
+        best = min(trials, key=partial(_total, regrets))
         if _total(regrets, best) >= _total(regrets, columns):
             return list(dict.fromkeys(columns))
         columns = best
@@ -78,13 +100,12 @@ def _optimum(regrets: Table, barred: int, limit: int, known: list[int]) -> list[
         weights += regrets[row, columns].tolist()
     model.minimize(cp_model.LinearExpr.weighted_sum(assigned, weights))
     solver = cp_model.CpSolver()
-    solver.parameters.num_workers = 1
-    solver.parameters.linearization_level = 2  # this problem's LP relaxation is nearly exact
-    solver.parameters.cp_model_presolve = False  # 9.15's presolve can lose the optimum under large coefficients
-    solver.parameters.cp_model_probing_level = 0
-    solver.parameters.symmetry_level = 0
-    solver.parameters.catch_sigint_signal = False
-    status = solver.solve(model)
+    solver.parameters.parse_text_format(_PARAMETERS)
+    with ThreadPoolExecutor(1) as thread:  # so that Ctrl-C reaches Python
+        try:
+            status = thread.submit(solver.solve, model).result()
+        finally:
+            solver.stop_search()
     if status == cp_model.INFEASIBLE and ceiling == barred:
         return known
     found = [column for column, flag in compiled.items() if status == cp_model.OPTIMAL and solver.value(flag)]
@@ -96,26 +117,57 @@ def _optimum(regrets: Table, barred: int, limit: int, known: list[int]) -> list[
 def _usable(regrets: Table, limit: int, ceiling: int) -> NDArray[np.bool_]:
     """The entries that a choice with a total under `ceiling` could use.
 
-    For any price on each row, such a total is at least the sum of the prices less the `limit` largest gains, where
-    a column's gain is what it undercuts the prices by. The prices are raised along the subgradient.
+    Each column in turn is assumed chosen, and dropped if the bound then reaches the ceiling. The least promising
+    go first, since every one that is dropped tightens the bounds of the others.
     """
     table = np.minimum(regrets, ceiling)
-    usable = table < ceiling
-    prices = np.full(len(table), ceiling / len(table))
-    step, best, stalled = 2.0, -1, 0
-    for _ in range(_ASCENT_STEPS):
-        whole = np.clip(prices, 0, ceiling).astype(np.int64)
-        excess = table - whole[:, None]
-        gains = np.maximum(-excess, 0).sum(axis=0)
-        taken = np.argsort(-gains, kind="stable")[:limit]
-        bound = int(whole.sum()) - sum(gains[taken].tolist())
-        if bound > best:
-            best, stalled = bound, 0
-            usable &= np.maximum(excess, 0) + np.maximum(gains[taken[-1]] - gains, 0) < ceiling - bound
-        elif (stalled := stalled + 1) % 8 == 0:
-            step /= 2
-        slope = 1 - (excess[:, taken] < 0).sum(axis=1)
-        if bound >= ceiling or not slope.any() or step < 1e-3:
-            break
-        prices = np.clip(prices + step * (ceiling - bound) / (slope @ slope) * slope, 0, ceiling)
+    prices, slack = _ascend(table, limit, ceiling, np.full(len(table), ceiling // len(table)), _ASCENT_STEPS)
+    table[_surcharges(table, limit, prices) >= slack] = ceiling
+    for column in np.argsort(_gains(table, prices)):
+        others = np.flatnonzero((table < ceiling).any(axis=0))
+        if column in others and limit > 1:
+            with_it = np.minimum(table[:, others], table[:, [column]])
+            if _ascend(with_it, limit - 1, ceiling, np.minimum(prices, table[:, column]), _PROBE_STEPS)[1] <= 0:
+                table[:, column] = ceiling
+    prices, slack = _ascend(table, limit, ceiling, prices, _ASCENT_STEPS)
+    usable: NDArray[np.bool_] = (table < ceiling) & (_surcharges(table, limit, prices) < slack)
     return usable
+
+
+def _gains(table: Table, prices: Table) -> Table:
+    """By how much each column undercuts the rows' prices."""
+    gains: Table = np.maximum(prices[:, None] - table, 0).sum(axis=0)
+    return gains
+
+
+def _surcharges(table: Table, limit: int, prices: Table) -> Table:
+    """What using an entry adds to the bound."""
+    gains = _gains(table, prices)
+    surcharges: Table = np.maximum(table - prices[:, None], 0) + np.maximum(np.sort(gains)[-limit:][0] - gains, 0)
+    return surcharges
+
+
+def _ascend(table: Table, limit: int, ceiling: int, start: Table, steps: int) -> tuple[Table, int]:
+    """Prices for the rows, and how far their bound stays below the ceiling.
+
+    Whatever the prices, no choice has a total below their sum less the `limit` largest gains. They are moved along
+    the subgradient, with momentum.
+    """
+    prices, direction, highest = start.astype(float), np.zeros(len(table)), table.max(axis=1)
+    best, least_slack, step, stalled = start, inf, 1.0, 0
+    for _ in range(steps):
+        whole = prices.astype(np.int64)
+        gains = _gains(table, whole)
+        taken = np.argsort(gains)[-limit:]
+        slack = ceiling - int(whole.sum()) + sum(gains[taken].tolist())
+        if slack < least_slack:
+            best, least_slack, stalled = whole, slack, 0
+        elif (stalled := stalled + 1) % (20 + steps // 50) == 0:
+            step /= 2
+        slope = 1 - (table[:, taken] < whole[:, None]).sum(axis=1)
+        slope[(whole >= highest) & (slope > 0)] = 0
+        direction = slope + _MOMENTUM * direction
+        if slack <= 0 or not slope.any() or not direction.any() or step < 1e-3:
+            break
+        prices = np.clip(prices + step * slack / (direction @ direction) * direction, 0, highest)
+    return best, int(least_slack)

@@ -81,7 +81,8 @@ class Config:
         spared = (
             name for key in ("modules_to_not_convert", "ignore", "ignored_layers") for name in _list(settings, key)
         )
-        if not settings or any(str(name).rstrip(".*$").removesuffix("s").endswith(module) for name in spared):
+        in_every_layer = (str(name) for name in spared if not any(map(str.isdigit, str(name))))
+        if not settings or any(name.rstrip(".*$").removesuffix("s").endswith(module) for name in in_every_layer):
             return Storage(self.dtype)
         return _quantised(Config(settings, "quantization"), self.dtype)
 

@@ -89,7 +89,7 @@ class WorkloadResult:
             "results": [solved.to_dict() for solved in self.results],
             "skipped": [skipped._asdict() for skipped in self.skipped],
             "other_operators": dict(self.workload.other_operators),
-            "recorded_on": device and device._asdict(),
+            "recorded_on": device and device._asdict() | {"matches_chip": device.matches(self.chip)},
             "notes": list(self.workload.notes),
         }
 

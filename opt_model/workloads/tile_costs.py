@@ -8,9 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opt_model.algebra import Model, Pins, both, equal, evaluate
+from opt_model.algebra import Model, Pins, UpTo, both, equal, evaluate
 from opt_model.algebra.boxes import LOWER, UPPER, BoxProgram, Ints
-from opt_model.algebra.model import UpTo
 from opt_model.hardware import Chip
 from opt_model.problem import Problem
 

@@ -1,5 +1,6 @@
 """`catlass`: the tile shapes, dispatch policy and swizzle of its ping-pong matmul."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from opt_model.report.exports import cpp
@@ -17,10 +18,14 @@ def snippet(solved: Solved) -> list[str]:
 
 def table(results: Sequence[Solved]) -> list[str]:
     results = cpp.in_key_order(results)
-    kernels: dict[tuple[str, ...], int] = {}
+    time_us: dict[tuple[str, ...], float] = defaultdict(float)
+    for solved in results:
+        time_us[_aliases(solved.result)] += solved.total_us or 0
+    # Numbered as `tileproof kernels` numbers them: the one that takes the most time first.
+    kernels = {aliases: number for number, aliases in enumerate(sorted(time_us, key=lambda each: -time_us[each]))}
     cases = []
     for index, solved in enumerate(results):
-        number = kernels.setdefault(_aliases(solved.result), len(kernels))
+        number = kernels[_aliases(solved.result)]
         cases += [
             *_remarks(solved),
             f"case {index}: launch(Kernel{number}{{}}, {solved.result.plan.cores_used}); return true;",
