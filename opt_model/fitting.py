@@ -16,6 +16,7 @@ from opt_model.result import Result, Violation
 from opt_model.solving import solve
 
 MAX_AXIS_VALUES = 512  # a longer range is mapped at this many values
+DEFAULT_SECONDS = 10  # a user's formulas can make any hard problem, so the proof has an end
 _NO_AXIS = Axis("", [1], [1])
 
 
@@ -94,7 +95,7 @@ def fit(
 ) -> Fitted:
     """Maximise a layout's quantity. `params` set its parameters, and `fix` pins its variables."""
     problem = Fit.of(layout, params)
-    result = solve(problem, chip, fix=fix, top=top, time_limit=time_limit)
+    result = solve(problem, chip, fix=fix, top=top, time_limit=DEFAULT_SECONDS if time_limit is None else time_limit)
     ranges = problem.ranges(result.chip)
     least = {name: int(result.pins.get(name, values[0])) for name, values in ranges.items()}
     values: dict[str, int] = least if result.plan is None else asdict(result.plan)
@@ -106,11 +107,9 @@ def fit(
     region = Region.of(lay_out, (axes[0], axes[1] if axes[1:] else _NO_AXIS)) if axes else None
     allocation, steps, advice = lay_out({}), {}, None
     if result.plan is None:
-        point = (*(values[axis.name] for axis in axes), 1)[:2]
-        near = region.nearest(cast(tuple[int, int], point)) if region else []
-        nearest = tuple(values | {axis.name: value for axis, value in zip(axes, each, strict=False)} for each in near)
+        nearest = tuple(values | each for each in region.nearest(values)) if region else ()
         in_range = all(values[name] in ranges[name] for name in ranges)
-        advice = Advice(nearest, smallest_change(problem.layout, allocation) if in_range else ())
+        advice = Advice(nearest, smallest_change(problem.layout, allocation) if in_range else None)
     else:
         for name, choices in ranges.items():
             for value in choices[choices.index(values[name]) + 1 :][:1]:

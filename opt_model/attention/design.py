@@ -11,7 +11,7 @@ from opt_model.hardware import Chip
 from opt_model.layouts.allocation import Allocation, Rule, Scope, allocate, used_bytes
 from opt_model.layouts.layout import Layout, naming, shipped
 
-FLAGS = ("merge_heads", "keep_k", "share_results")
+FLAGS = ("merge_heads", "keep_k", "share_results", "bypass_l2")
 LABELS = ("no", "yes")
 MAX_COUNT = 64
 _CAPPED = ("score_buffers", "pv_buffers", "staging_buffers", "kv_buffers", "p_buffers")
@@ -32,6 +32,7 @@ class Design:
     kv_buffers: Term = 2
     p_buffers: Term = 3
     l0c_buffers: Term = 4
+    bypass_l2: Term = 0
 
 
 ENTRIES = tuple(each.name for each in fields(Design))
@@ -55,6 +56,7 @@ def open_ranges(call: Call) -> dict[str, tuple[int, int]]:
         "kv_buffers": (2, 4),  # the Cube runs Q.K a block ahead of P.V, so it holds two tiles and two of P
         "p_buffers": (2, 4),
         "l0c_buffers": (2, 4),
+        "bypass_l2": (0, 0),  # it spares L2 for other kernels, which gains this one nothing
     }
 
 
@@ -67,7 +69,7 @@ def decided(model: Model, call: Call, weights: Mapping[str, float]) -> dict[str,
             entries[name] = model.decide(name, least, most, weight=weight, large_first=name != "v_split")
         elif least == most and name not in model.pins:
             entries[name] = model.derive(name, least, LABELS)
-        elif name == "share_results":
+        elif name in ("share_results", "bypass_l2"):
             entries[name] = model.choose(name, LABELS, weight=weight)
         else:
             entries[name] = 1 - model.choose(name, LABELS[::-1], weight=weight)
@@ -125,6 +127,7 @@ def _call_names(call: Call) -> dict[str, Term]:
     return {
         "head_dim": call.head_dim,
         "v_dim": call.v_dim,
+        "query_rows": call.group * call.most_queries,
         "bits": call.dtype.bits,
         "kv_bits": call.kv_dtype.bits,
         "mx": int(call.dtype.scale_group > 0),

@@ -24,7 +24,7 @@ def set_latency(model: Model, call: Call, chip: Chip, blocking: Blocking, design
     heads = call.kv_heads * call.repeats
     work = head_work(call, blocking)
     loaded_bytes = kv_bytes(call, work.keys, design.keep_k)
-    missed_bytes = _kv_missed(call, chip, work)
+    missed_bytes = select(design.bypass_l2, loaded_bytes, _kv_missed(call, chip, work))
     pipes = core_pipes(call, chip, blocking, design, work, missed_bytes)
     waves = ceil_div(work.tasks * heads, chip.cores)
 
@@ -37,8 +37,7 @@ def set_latency(model: Model, call: Call, chip: Chip, blocking: Blocking, design
     times = {name: slowest_core(cycles) for name, cycles in (pipes.units | {"buffers": rings}).items()}
     for span in _critical_spans(call, chip):
         task = longest_task(call, span, blocking)
-        own_bytes = kv_bytes(call, task.keys, int(call.shared_kv))
-        alone = core_pipes(call, chip, blocking, design, task, _share_missed(call, span, blocking, own_bytes))
+        alone = core_pipes(call, chip, blocking, design, task, _task_missed(call, span, blocking, design, task))
         cores = maximum(cores, alone.busy_cycles(design))
         own = alone.units | {"buffers": alone.ring_cycles(design)}
         times = {name: maximum(cycles, own[name]) for name, cycles in times.items()}
@@ -95,9 +94,11 @@ def _full_row_blocks(call: Call, span: Span) -> int:
     return max(1, call.group * call.scores_seen(span) // (MAX_BLOCK * max(1, call.keys_seen(span))))
 
 
-def _share_missed(call: Call, span: Span, blocking: Blocking, own_bytes: Term) -> Term:
+def _task_missed(call: Call, span: Span, blocking: Blocking, design: Design, task: Work) -> Term:
     """The row blocks of a head run side by side, and share its misses."""
-    return ceil_div(own_bytes, ceil_div(call.group * span.queries, blocking.m))
+    readers = ceil_div(call.group * span.queries, blocking.m)
+    shared = ceil_div(kv_bytes(call, task.keys, int(call.shared_kv)), readers)
+    return select(design.bypass_l2, kv_bytes(call, task.keys, design.keep_k), shared)
 
 
 def _query_rows(call: Call) -> int:

@@ -27,3 +27,4 @@ class AttentionPlan:
     kv_buffers: int
     p_buffers: int
     l0c_buffers: int
+    bypass_l2: Literal["no", "yes"]  # K and V are not kept in L2, so every load comes from HBM

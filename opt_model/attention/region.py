@@ -18,7 +18,7 @@ from opt_model.attention.plan import MAX_BLOCK
 from opt_model.attention.work import Blocking, block_work
 from opt_model.hardware import Chip
 from opt_model.hardware.costs import FRACTAL
-from opt_model.layouts.advice import Advice, smallest_change
+from opt_model.layouts.advice import LIFT, Advice, smallest_change
 from opt_model.layouts.allocation import Allocation
 from opt_model.layouts.layout import Layout, shipped
 from opt_model.layouts.region import Axis, Region
@@ -49,23 +49,29 @@ def block_region(call: Call, layout: Layout, chip: Chip) -> BlockRegion:
 
 
 def block_advice(call: Call, layout: Layout, chip: Chip, pins: Pins) -> Advice | None:
-    """For a pinned block that does not fit. A side that is left free is taken at its least."""
-    block = int(pins.get("block_m", FRACTAL)), int(pins.get("block_n", FRACTAL))
+    """None if a block with the pinned sides fits, because then something else is wrong."""
+    sides = {axis.name: int(pins[axis.name]) for axis in _AXES if axis.name in pins}
     region = _fitting(call, layout, chip, pins)
-    sides = [name for name in ("block_m", "block_n") if name in pins]
-    if any(all(each[i] == pins.get(axis.name, each[i]) for i, axis in enumerate(_AXES)) for each in region.feasible):
+    if _admits(region, sides):
         return None
-    nearest = tuple({"block_m": m, "block_n": n} for m, n in region.nearest(block)) if sides else ()
-    if not all(side in SIDES for side in block):
-        return Advice(nearest, ())
-    least = _leanest(call, shipped("auto"), chip, *block, {})
-    possible = all(rule.holds == 1 for rule in least.rules)
-    changes = smallest_change(layout, _leanest(call, layout, chip, *block, pins))
+    nearest = region.nearest(sides) if sides else ()
+    if not all(side in SIDES for side in sides.values()):
+        return Advice(nearest)
+    possible = _admits(_fitting(call, shipped("auto"), chip, {}), sides)
     if is_open(layout):
         return Advice(nearest, ("leave the pipeline's fields to the solver",) * possible)
-    if not possible and any(change.startswith("lift") for change in changes):
-        changes = ()  # the limit stands for room that the chip does not have
-    return Advice(nearest, changes, f"The auto layout {'admits' if possible else 'does not admit'} it.")
+    note = f"The auto layout {'admits' if possible else 'does not admit'} it."
+    if not sides:
+        return Advice(nearest, note=note)
+    # A side that is left free is taken at its least.
+    m, n = (sides.get(axis.name, FRACTAL) for axis in _AXES)
+    changes = smallest_change(layout, _leanest(call, layout, chip, m, n, pins))
+    # A limit cannot be lifted if it stands for room that the chip does not have.
+    return Advice(nearest, changes if possible or not any(each.startswith(LIFT) for each in changes) else (), note)
+
+
+def _admits(region: Region, sides: Mapping[str, int]) -> bool:
+    return any((m, n) == (sides.get("block_m", m), sides.get("block_n", n)) for m, n in region.feasible)
 
 
 def _leanest(call: Call, layout: Layout, chip: Chip, m: Term, n: Term, pins: Pins) -> Allocation:

@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_call_options(parser)
     add_solving(parser)
     parser.add_argument("--compare", action="store_true", help="show the published and the vendor's block too")
-    parser.add_argument("--export", dest="format", metavar="FORMAT", help="layout, triton or cpsat")
+    parser.add_argument("--export", dest="format", metavar="FORMAT", help="layout, header, triton or cpsat")
     parser.add_argument("--plot", metavar="FILE", help="draw the region with this plan's block (.png, .svg, .pdf)")
 
 
@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
     problem = Attention(args.head_dim, **call_fields(args))
     if args.plot:
         plot_format(args.plot)
-    wanted = args.format and one_of("export format", args.format, ("layout", "triton", "cpsat"))
+    wanted = args.format and one_of("export format", args.format, ("layout", "header", "triton", "cpsat"))
     args.export = None if wanted == "layout" else wanted
     result, exported = solved(problem, args)
     if wanted == "layout":

@@ -7,15 +7,17 @@ from typing import Any, NamedTuple, cast
 from opt_model.layouts.allocation import Allocation, Slots, used_bytes
 from opt_model.layouts.layout import Layout
 
+LIFT = "lift the implementation limit"
+
 
 @dataclass(frozen=True)
 class Advice:
     nearest: tuple[Mapping[str, int], ...]
-    changes: tuple[str, ...]  # together they admit the sizes; empty if no change does
+    changes: tuple[str, ...] | None = None  # together they admit the sizes; empty if none do; None if not sought
     note: str = ""
 
     def to_dict(self) -> dict[str, Any]:
-        answer = {"nearest": [dict(each) for each in self.nearest], "layout_change": list(self.changes) or None}
+        answer = {"nearest": [dict(each) for each in self.nearest], "layout_change": list(self.changes or ()) or None}
         return answer | ({"note": self.note} if self.note else {})
 
     def lines(self) -> list[str]:
@@ -23,7 +25,7 @@ class Advice:
         lines = ["Nearest that fit:", *(f"  {point}" for point in points)] if points else []
         if self.changes:
             lines += ["Smallest change of layout that admits it:", *(f"  {change}" for change in self.changes)]
-        else:
+        elif self.changes is not None:
             lines.append("Neither fewer slots, nor sharing, nor lifting an implementation limit admits it.")
         return lines + [self.note] * bool(self.note)
 
@@ -41,7 +43,7 @@ def smallest_change(layout: Layout, allocation: Allocation) -> tuple[str, ...]:
     edits: list[str] = []
     for rule in (rule for rule in allocation.rules if rule.holds == 0):
         if rule.name in own:
-            edits.append(f"lift the implementation limit {rule.name}")
+            edits.append(f"{LIFT} {rule.name}")
         elif rule.name in capacities and (shrunk := _shrunk(allocation.buffers, capacities[rule.name], rule.capacity)):
             edits += shrunk
         else:

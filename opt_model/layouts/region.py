@@ -93,15 +93,18 @@ class Region:
             edges.append(Edge(at, axis.values[beyond - 1] if beyond else None, names, by_rule))
         return edges
 
-    def nearest(self, point: tuple[int, int], count: int = 3) -> list[tuple[int, int]]:
-        """The points that fit and change the sizes by the smallest factors, none of them inside another."""
-        candidates = np.array(self.feasible).reshape(-1, 2)
-        distances = np.abs(np.log(np.maximum(candidates, 0.5) / np.maximum(point, 0.5))).sum(axis=1).round(9)
-        found: list[tuple[int, int]] = []
-        for first, second in candidates[np.argsort(distances, kind="stable")].tolist():
-            if len(found) < count and not any(_behind((first, second), other, point) for other in found):
-                found.append((first, second))
-        return found
+    def nearest(self, wanted: Mapping[str, int], count: int = 3) -> tuple[dict[str, int], ...]:
+        """Sizes that fit and differ from those `wanted` by the smallest factors, none of them behind another."""
+        columns = [i for i, axis in enumerate(self.axes) if axis.name in wanted]
+        names = [self.axes[i].name for i in columns]
+        origin = [wanted[name] for name in names]
+        candidates = np.unique(np.array(self.feasible, int).reshape(-1, 2)[:, columns], axis=0)
+        distances = np.abs(np.log(np.maximum(candidates, 0.5) / np.maximum(origin, 0.5))).sum(axis=1).round(9)
+        found: list[list[int]] = []
+        for point in candidates[np.argsort(distances, kind="stable")].tolist():
+            if len(found) < count and not any(_behind(point, other, origin) for other in found):
+                found.append(point)
+        return tuple(dict(zip(names, point, strict=True)) for point in found)
 
     def to_dict(self) -> dict[str, Any]:
         limits = {
@@ -119,7 +122,7 @@ class Region:
         }
 
 
-def _behind(point: tuple[int, int], other: tuple[int, int], origin: tuple[int, int]) -> bool:
+def _behind(point: Sequence[int], other: Sequence[int], origin: Sequence[int]) -> bool:
     """Whether `other` lies on the way from `origin` to `point`."""
     return all(
         min(start, end) <= between <= max(start, end) for end, between, start in zip(point, other, origin, strict=True)

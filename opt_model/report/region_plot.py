@@ -136,7 +136,7 @@ def _boundaries(axes: Axes, region: Region, taken: list[tuple[float, float]]) ->
         colour = _LINES[number % len(_LINES)]
         style: Any = "-" if rule.kind == "chip" else "--"
         # Rules that end at the same cells are set a little apart, so that each stays visible.
-        apart = 0.05 * (number - len(crossing[:_MAX_BOUNDARIES]) / 2)
+        apart = 0.05 * (number - (len(crossing[:_MAX_BOUNDARIES]) - 1) / 2)
         rising, level = np.argwhere(plane[:, 1:] != plane[:, :-1]), np.argwhere(plane[1:] != plane[:-1])
         upright = rising[:, None, ::-1] + [(0.5, -0.5), (0.5, 0.5)]
         flat = level[:, None, ::-1] + [(-0.5, 0.5), (0.5, 0.5)]

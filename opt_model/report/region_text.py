@@ -97,7 +97,11 @@ def render_fit(fitted: Fitted) -> str:
         verdict = ["it fits"]
     else:
         bound = f"no values give more than {fitted.upper_bound:,}"
-        proof = "proved: no values give more" if result.status == "optimal" else f"time ran out; proved: {bound}"
+        proof = (
+            "proved: no values give more"
+            if result.status == "optimal"
+            else f"time ran out (see --time-limit); proved: {bound}"
+        )
         verdict = [f"{result.status}: {values}", f"  {fitted.problem.quantity} = {fitted.quantity:,}; {proof}"]
     steps = [
         f"  {name}={value}: " + ("; ".join(map(_violation, broken)) or "fits, but gives no more or is fixed")

@@ -119,9 +119,9 @@ def test_refusals_name_the_cause(text, cause):
 
 def test_random_text_gives_a_term_or_an_input_error():
     rng, read = random.Random(1), 0
-    pieces = "x x x 1 0 7.5 1e9 + - * / // % ** ( ) , < == if else and not min up ceil . [ ] : = # 行 \\ '".split()
+    pieces = "x x x 1 0 7.5 1e9 + - * / // % ** ( ) , < == if else and not min up ceil . [ ] : = # 行 \\ '"
     for _ in range(4000):
-        text = rng.choice(["", " "]).join(rng.choices(pieces, k=rng.randint(1, 7)))
+        text = rng.choice(["", " "]).join(rng.choices(pieces.split(), k=rng.randint(1, 7)))
         try:
             whole_term(parse(text), {"x": Graph().leaf("x", (0, 9))})
             read += 1

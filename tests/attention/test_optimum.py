@@ -14,6 +14,7 @@ CHIP = load_chip("950PR")
 STEADY = CHIP.with_parameters(
     {"handover_cycles": 300, "load_start_cycles": 280, "softmax_passes": 6, "row_block_cycles": 400}
     | {"l2_efficiency": 0.9, "core_l2_gain": 1.2, "cube_start_cycles": 4, "barrier_cycles": 2500}
+    | {"kv_hbm_efficiency": 0.83, "core_hbm_rate": 70, "l2_usable": 0.75, "row_overhead_bytes": 54, "drain_stall": 0.25}
 )
 
 
@@ -134,7 +135,7 @@ def test_it_is_ubs_capacity_that_makes_auto_share_or_split():
     "ring", ["score_buffers", "pv_buffers", "staging_buffers", "q_buffers", "kv_buffers", "p_buffers"]
 )
 def test_fewer_buffers_cost_time(ring):
-    problem = Attention(128, seq_q=1024, page_size=16 if ring == "kv_buffers" else None)
+    problem = Attention(128, seq_q=8192, page_size=16 if ring == "kv_buffers" else None)
     chip = STEADY.with_parameters({"ub_bytes": 1 << 20, "softmax_passes": 12 if ring == "staging_buffers" else 6})
     deep = asdict(solve(problem, chip, fix={"block_m": 128, "block_n": 128, "share_results": "no"}).plan)
     least = 2 if ring in ("kv_buffers", "p_buffers") else 1
@@ -181,3 +182,10 @@ def test_keys_that_outgrow_l2_come_from_hbm_again():
     kept, evicted = (solve(problem, CHIP.with_parameters({"l2_bytes": size}), fix=block) for size in (1 << 30, 1 << 20))
     assert kept.counts["hbm_bytes"] == 3 * 32768 * 128 * 2
     assert evicted.counts["hbm_bytes"] > evicted.counts["waves"] * 2 * 32768 * 128 * 2
+
+
+def test_the_vendors_mla_kernel_reads_hbm_for_each_row_block_of_a_decode():
+    problem = Attention(576, v_dim=512, shared_kv=True, heads=128, seq_q=1, seq_kv=2048, buffer_layout="vendor-mla")
+    for queries, passes in ((1, 2), (2, 1)):
+        counts = solve(replace(problem, seq_q=queries), fix={"block_m": 96, "split_kv": 1}).counts
+        assert counts["hbm_bytes"] - counts["q_bytes"] == passes * 2048 * 576 * 2

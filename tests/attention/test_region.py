@@ -159,3 +159,11 @@ def test_the_nearest_blocks_keep_the_pinned_design():
     advice = solve(Attention(256), fix=pins).advice
     assert advice.nearest and advice.changes
     assert all(solve(Attention(256), fix=pins | dict(block)).plan for block in advice.nearest)
+
+
+def test_advice_without_a_whole_block():
+    assert solve(Attention(128), fix={"block_m": 100}).advice.lines()[1:] == ["  block_m=96", "  block_m=112"]
+    assert solve(Attention(128, dtype="fp8", buffer_layout="vendor-nd")).advice.lines() == [
+        "The auto layout admits it."
+    ]
+    assert solve(Attention(128, seq_q=16), fix={"block_m": 16, "split_kv": 9}).advice is None
