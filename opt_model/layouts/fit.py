@@ -105,6 +105,9 @@ class Fit(Problem):
     def floor_cycles(self, chip: Chip) -> int:
         return 0
 
+    def claim(self, cost: int) -> str:
+        return f"no values give {self.quantity} above {-cost:,}"
+
     def describe(self) -> list[str]:
         return [" ".join(["fit", self.layout.name, *(f"{name}={value}" for name, value in self.parameters)])]
 
