@@ -95,7 +95,7 @@ class Result:
     def certificate(self) -> str:
         """The JSON text that `verify` checks."""
         if self.proof is None:
-            raise InputError("there is no certificate, because the time limit ended the proof")
+            raise InputError("there is no certificate, because the proof was stopped before it closed")
         return certificate_json(self.proof, self.problem, self.chip, self.pins, self.target)
 
     def save_certificate(self, path: StrPath) -> None:

@@ -45,7 +45,7 @@ def show(result: "Result", args: argparse.Namespace, exported: str | None = None
     from opt_model.report.text import render
 
     if args.certificate and result.proof is None:
-        print("tileproof: no certificate was written, because the time limit ended the proof", file=sys.stderr)
+        print("tileproof: no certificate was written, because the proof was stopped before it closed", file=sys.stderr)
     elif args.certificate:
         result.save_certificate(args.certificate)
     if args.json:

@@ -16,6 +16,8 @@ from opt_model.proof.tree import Boxes, Tree, joined
 PASS_BOXES = 768
 MAX_PASS_BOXES = 4096
 BEAM_BOXES = 24
+MAX_NODES = 1 << 26  # of all trees: what a certificate can hold, at under 3 bytes of memory each
+_NODES_FOR_A_FIRST_POINT = 1 << 21  # the deadline waits this long, so that there is a plan to give
 
 
 class Incumbent(NamedTuple):
@@ -25,10 +27,7 @@ class Incumbent(NamedTuple):
 
 
 class Prover:
-    """Keeps, for each branch, the boxes that could still hold a better point than the best one known.
-
-    The deadline waits for a first legal point, so that there is always a plan to give.
-    """
+    """Keeps, for each branch, the boxes that could still hold a better point than the best one known."""
 
     def __init__(self, models: Sequence[Model], deadline: float = inf) -> None:
         self.trees = [Tree(model) for model in models]
@@ -45,7 +44,7 @@ class Prover:
     def presearch(self) -> None:
         """Follow only the boxes of lowest bound, for a cost to beat. It may find nothing."""
         for branch in self._order:
-            while self.best is None and self._step(branch, BEAM_BOXES, gather=False):
+            while self.best is None and not self._spent() and self._step(branch, BEAM_BOXES, gather=False):
                 pass
         self._focus()
 
@@ -53,20 +52,20 @@ class Prover:
         """Close every branch but the one that holds the best point. A rival that takes the lead is left open."""
         while self.best and (rivals := [i for i in self._order if self._open[i] and i != self.best.branch]):
             while self.best.branch != rivals[0] and self._open[rivals[0]]:
-                if monotonic() > self._deadline:
+                if self._spent():
                     return
                 self._step(rivals[0], MAX_PASS_BOXES // 2)
 
     def close(self, best: Incumbent | None = None) -> bool:
         """Prove `best`, or else the best point known, to be optimal. A better point takes its place.
 
-        Returns whether the proof closed in time.
+        Returns whether the proof closed before the deadline and the limit on its size.
         """
         if best and best != self.best:
             self.best = best
             self._focus()
         for branch in self._order:
-            while self._open[branch] and (self.best is None or monotonic() <= self._deadline):
+            while self._open[branch] and not self._spent():
                 self._step(branch, MAX_PASS_BOXES // 2)
         return self.lower_bound() >= self.cutoff
 
@@ -79,6 +78,11 @@ class Prover:
 
     def lower_bound(self) -> float:
         return min([self.cutoff, *(int(boxes.bounds.min()) for stack in self._open for boxes in stack)])
+
+    def _spent(self) -> bool:
+        nodes = sum(tree.size for tree in self.trees)
+        may_stop = self.best is not None or nodes > _NODES_FOR_A_FIRST_POINT
+        return nodes > MAX_NODES or (may_stop and monotonic() > self._deadline)
 
     def _focus(self) -> None:
         if self.best:
@@ -116,6 +120,7 @@ class Prover:
     def _still_open(self, branch: int, boxes: Boxes) -> Boxes:
         if self.best is None:
             return boxes
-        if len(tied := np.flatnonzero(boxes.bounds == self.best.cost)):
-            self._tied[branch].append(boxes.take(tied))
+        if len(tied := (boxes.bounds == self.best.cost).nonzero()[0]):
+            earlier = [each.below(self.best.cost + 1) for each in self._tied[branch]]
+            self._tied[branch] = [joined([boxes.take(tied), *earlier]).merged()]
         return boxes.below(self.best.cost)

@@ -28,12 +28,18 @@ class Boxes(NamedTuple):
     def below(self, cost: float) -> "Boxes":
         return self.take((self.bounds < cost).nonzero()[0])
 
+    def merged(self) -> "Boxes":
+        """One box around them all, which is no leaf."""
+        count = self.ends.shape[1] // 2
+        ends = np.concatenate([self.ends[:, :count].min(axis=0), self.ends[:, count:].max(axis=0)])
+        return Boxes(ends[None], np.array([-1]), self.bounds.min(keepdims=True))
+
 
 def joined(parts: list[Boxes]) -> Boxes:
     return parts[0] if len(parts) == 1 else Boxes(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def halved(ends: Ints, chosen: Ints) -> Ints:
+def halved(ends: Ints, chosen: NDArray[np.signedinteger]) -> Ints:
     """Each box's lower half and then its upper half, along its chosen variable."""
     count = ends.shape[1] // 2
     ends = ends.repeat(2, axis=0)
@@ -50,7 +56,7 @@ class Tree:
         self.leaves = [variable.leaf for variable in model.variables]
         self.root_bound = span_of(model.cost)[0]
         self.size = 1
-        self._splits: list[tuple[Ints, Ints]] = []  # the boxes halved in one round, and each one's variable
+        self._splits: list[tuple[NDArray[np.int32], NDArray[np.int8]]] = []  # each round's boxes and variables
 
     def root(self) -> Boxes:
         ends = [[leaf.span[end] for end in (LOWER, UPPER) for leaf in self.leaves]]
@@ -70,7 +76,7 @@ class Tree:
             if not (widest := scores.reshape(-1).take(np.arange(0, scores.size, count) + chosen)).all():
                 points.append((ends[widest == 0], ids[widest == 0]))
                 ends, ids, chosen = ends[widest > 0], ids[widest > 0], chosen[widest > 0]
-            self._splits.append((ids, chosen))
+            self._splits.append((ids.astype(np.int32), chosen.astype(np.int8)))
             ends, ids = halved(ends, chosen), np.arange(self.size, self.size + 2 * len(ids))
             self.size += len(ids)
             if 3 * len(ids) > 2 * wanted:
@@ -101,16 +107,16 @@ class Tree:
         count = len(self.leaves)
         return {v.leaf.name: int(ends[i + count * v.large_first]) for i, v in enumerate(self.model.variables)}
 
-    def level_order(self, cutoff: float) -> Ints:
+    def level_order(self, cutoff: float) -> NDArray[np.int8]:
         """For each node, level by level, the variable that it halves, or -1 for a leaf.
 
         The search halves several times between bounds, so the tree is cut back here to where boxes first close.
         """
-        variables, first_child, size = np.full(self.size, -1), np.zeros(self.size, np.int64), 1
-        for ids, chosen in self._splits:
-            variables[ids] = chosen
-            first_child[ids] = np.arange(size, size + 2 * len(ids), 2)
-            size += 2 * len(ids)
+        variables, first_child, size = np.full(self.size, -1, np.int8), np.zeros(self.size, np.int32), 1
+        for split, chosen in self._splits:
+            variables[split] = chosen
+            first_child[split] = np.arange(size, size + 2 * len(split), 2)
+            size += 2 * len(split)
         ends, ids, _ = self.root()
         levels = [variables[ids]]
         while (levels[-1] >= 0).any():

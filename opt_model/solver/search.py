@@ -6,8 +6,9 @@ from math import inf
 from time import monotonic
 
 from opt_model.algebra import Model, Point
+from opt_model.errors import InputError
 from opt_model.proof.certificate import Proof
-from opt_model.proof.prover import Incumbent, Prover
+from opt_model.proof.prover import MAX_NODES, Incumbent, Prover
 from opt_model.solver import cpsat
 
 _CPSAT_SECONDS = 0.8  # it cannot be interrupted, so this bounds the wait after Ctrl-C
@@ -19,7 +20,7 @@ class Outcome:
     point: Point | None
     cost: int | None
     lower_bound: int | None
-    proof: Proof | None  # None if the deadline came first
+    proof: Proof | None  # None if the deadline or the limit on its size came first
     presearch_cost: int | None  # what the pre-search alone reached
     cpsat_cost: int | None  # the best that CP-SAT found
     cpsat_complete: bool  # whether CP-SAT claimed that to be optimal
@@ -38,7 +39,9 @@ def optimise(models: Sequence[Model], deadline: float | None = None) -> Outcome:
     presearch_cost = prover.best.cost if prover.best else None
     found, complete = _ask_cpsat(models, prover, deadline)
     closed = prover.close(found)
-    best = prover.best
+    if (best := prover.best) is None and not closed:
+        limit = "the time limit" if monotonic() > deadline else f"the limit of {MAX_NODES // 2:,} boxes"
+        raise InputError(f"the search reached {limit} before it found a legal plan or proved that there is none")
     return Outcome(
         model=models[best.branch] if best else None,
         point=best.point if best else None,

@@ -4,7 +4,9 @@ import time
 
 import pytest
 
-from opt_model.algebra import Model, ceil_div
+from opt_model.algebra import Model, ceil_div, equal
+from opt_model.errors import InputError
+from opt_model.proof import prover as prover_module
 from opt_model.proof.prover import Prover
 from opt_model.solver import cpsat, optimise
 from opt_model.solver.conflicts import explain
@@ -60,6 +62,18 @@ def test_a_missed_deadline_gives_a_legal_point_and_a_true_bound():
     outcome = optimise([model], deadline=time.monotonic() - 1)
     assert not outcome.closed
     assert outcome.lower_bound <= best <= outcome.cost == model.cost_at(outcome.point)
+
+
+@pytest.mark.parametrize(("deadline", "limit"), [(None, "boxes"), (0, "time limit")])
+def test_a_search_that_settles_nothing_stops_at_a_named_limit(monkeypatch, deadline, limit):
+    monkeypatch.setattr(prover_module, "MAX_NODES", 40_000)
+    monkeypatch.setattr(prover_module, "_NODES_FOR_A_FIRST_POINT", 10_000)
+    monkeypatch.setattr(cpsat, "minimise", lambda *arguments: cpsat.Answer(None, False))
+    model = Model("an even number that is odd")
+    x, y = model.decide("x", 1, 10**9), model.decide("y", 1, 10**9)
+    model.require("odd", equal(2 * x, 2 * y + 1), "never")
+    with pytest.raises(InputError, match=limit):
+        optimise([model], deadline)
 
 
 def test_a_conflict_is_minimal_and_gives_the_least_overflow():
