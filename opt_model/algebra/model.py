@@ -99,6 +99,9 @@ class Model:
             rule = f"{name} is fixed at {pin}"
             if not isinstance(term, Expr):
                 rule += f", but {self.name} has {name} = {labels[term] if labels else term}"
+            elif not labels and not term.span[0] <= wanted <= term.span[1]:
+                rule += f", but {self.name} cannot go {'below' if wanted < term.span[0] else 'above'} "
+                rule += str(min(max(wanted, term.span[0]), term.span[1]))
             elif wanted < 0:
                 rule += f", but {self.name} allows only {', '.join(labels)}"
             self.require(f"fixed_{name}", equal(term, wanted), rule)

@@ -37,7 +37,7 @@ def _verdict(result: Result) -> list[str]:
         scope = " under the pins" * bool(result.pins) + f" for {result.target}" * bool(result.target)
         proof = f"proved: no plan in the model is faster{scope}"
     else:
-        proof = f"stopped early, with a proved gap of {result.gap:.2%}: no plan takes under {result.lower_bound_cycles:,} cycles"
+        proof = f"stopped early; proved gap {result.gap:.2%}: no plan is under {result.lower_bound_cycles:,} cycles"
     ratio = result.latency_us / result.floor_us
     distance = f"{ratio - 1:.1%} above" if ratio < 2 else f"{ratio:,.1f} times"
     return [

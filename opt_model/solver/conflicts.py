@@ -8,13 +8,32 @@ from opt_model.solver.search import optimise
 
 
 def nearest_branch(models: Sequence[Model]) -> Model:
-    """The branch that the pins point to: the first with the fewest rules that fail outright, capacities aside."""
-    return min(models, key=lambda model: sum(each.holds == 0 and each.used is None for each in model.constraints))
+    """The branch that the pins point to: the first with the fewest rules that fail outright."""
+    return min(models, key=_misfit)
 
 
 def explain(models: Sequence[Model]) -> tuple[Violation, ...]:
+    """The conflict of the nearest branch. If the pins suit no branch, that of each one that comes as near."""
+    nearest = nearest_branch(models)
+    unsuited = _misfit(nearest) > 0 and all(each.name.startswith("fixed_") for each in _outright(nearest))
+    rivals = [model for model in models if unsuited and _misfit(model) == _misfit(nearest)]
+    found = {violation.name: violation for violation in _conflict(nearest)}
+    for constraint in (each for model in rivals for each in _outright(model)):
+        found.setdefault(constraint.name, Violation(constraint.name, constraint.rule))
+    return tuple(found.values())
+
+
+def _outright(model: Model) -> list[Constraint]:
+    """The rules that fail whatever is decided, capacities aside."""
+    return [each for each in model.constraints if each.holds == 0 and each.used is None]
+
+
+def _misfit(model: Model) -> int:
+    return len(_outright(model))
+
+
+def _conflict(model: Model) -> tuple[Violation, ...]:
     """Every constraint that cannot hold even alone; or, if there is none, a minimal set that cannot hold together."""
-    model = nearest_branch(models)
     alone = [each for each in model.constraints if not _can_hold(model, [each])]
     if alone:
         return tuple(_violation(model, each, []) for each in alone)
