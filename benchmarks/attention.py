@@ -8,6 +8,7 @@ import resource
 import sys
 from collections import Counter
 from dataclasses import replace
+from itertools import compress
 from time import process_time
 
 import numpy as np
@@ -17,7 +18,7 @@ from opt_model.attention.problem import LAYOUTS
 from opt_model.workloads.reading import read_workload
 
 CHIP = load_chip("950PR")
-SAMPLE = 40
+statuses = Counter()
 
 
 def timed(work):
@@ -26,9 +27,11 @@ def timed(work):
 
 
 def solve_ms(problems, chip=CHIP):
-    results, times = zip(*(timed(lambda each=each: solve(each, chip)) for each in problems), strict=True)
-    statuses.update(result.status for result in results)
-    statuses.update("below its floor" for result in results if result.plan and result.latency_us < result.floor_us)
+    times = []
+    for problem in problems:
+        result, ms = timed(lambda problem=problem: solve(problem, chip))
+        statuses["below its floor" if result.plan and result.latency_us < result.floor_us else result.status] += 1
+        times.append(ms)
     return np.array(times)
 
 
@@ -47,15 +50,12 @@ def main(path, every=1):
     rng = random.Random(0)
     solve(Attention(64), CHIP)
     problems = [entry.problem for entry in read_workload(path).entries[:: int(every)]]
-    report("distinct shapes of the file", solve_ms(problems))
-
-    even = [each for each in problems if isinstance(each.seq_kv, int) and isinstance(each.seq_q, int)]
-    sample = rng.sample([each for each in even if each.seq_kv <= 131072], min(SAMPLE, len(even) // 2))
-    report("a sample of them", plain := solve_ms(sample))
-    report("  every dimension ten times larger", solve_ms(map(enlarged, sample)), plain)
+    report("distinct shapes of the file", plain := solve_ms(problems))
     for change in ({"kv_dtype": "int8"}, {"page_size": 128}, {"page_size": "auto"}):
-        report(f"  with {change}", solve_ms(replace(each, **change) for each in sample), plain)
-    report("  on the 910B", solve_ms(sample, load_chip("910B")), plain)
+        report(f"  with {change}", solve_ms(replace(each, **change) for each in problems), plain)
+    report("  on the 910B", solve_ms(problems, load_chip("910B")), plain)
+    even = np.array([isinstance(each.seq_kv, int) and each.seq_kv <= 131072 for each in problems])
+    report("  every dimension ten times larger", solve_ms(map(enlarged, compress(problems, even))), plain[even])
 
     for count in (16, 256, 4096):
         batches = [[rng.randint(1, 32768) for _ in range(count)] for _ in range(3)]
@@ -68,8 +68,6 @@ def main(path, every=1):
     print(dict(statuses), f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MB")
     return set(statuses) != {"optimal"}
 
-
-statuses = Counter()
 
 if __name__ == "__main__":
     sys.exit(main(*sys.argv[1:]))
