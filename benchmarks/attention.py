@@ -54,7 +54,7 @@ def main(path, every=1):
     for change in ({"kv_dtype": "int8"}, {"page_size": 128}, {"page_size": "auto"}):
         report(f"  with {change}", solve_ms(replace(each, **change) for each in problems), plain)
     report("  on the 910B", solve_ms(problems, load_chip("910B")), plain)
-    even = np.array([isinstance(each.seq_kv, int) and each.seq_kv <= 131072 for each in problems])
+    even = np.array([isinstance(each.seq_kv, int) for each in problems])
     report("  every dimension ten times larger", solve_ms(map(enlarged, compress(problems, even))), plain[even])
 
     for count in (16, 256, 4096):

@@ -22,7 +22,7 @@ LAYOUTS = ("auto", "published-separate", "published-shared", "vendor-nd", "vendo
 MAX_HEAD_DIM = 16384
 MAX_HEADS = 65536
 MAX_SEQUENCES = 65536  # in a list of lengths
-MAX_MACS = 2**66
+MAX_MACS = 2**70
 MAX_SCORES = 2**60
 
 _DEFAULT_HEADS, _DEFAULT_LENGTH = 32, 4096
@@ -71,7 +71,7 @@ class Attention(Problem):
         whole("a sequence's queries times the heads that share a KV head", call.group * call.most_queries)
         scores = call.heads * sum(span.copies * span.queries * span.keys for span in call.spans)
         if scores > MAX_SCORES or scores * (call.head_dim + call.v_dim) > MAX_MACS:
-            raise InputError("the problem is over the limit of 2^60 scores or 2^66 multiplications")
+            raise InputError("the problem is over the limit of 2^60 scores or 2^70 multiplications")
 
     @property
     def layout(self) -> Layout:
