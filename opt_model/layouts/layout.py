@@ -109,10 +109,11 @@ def load_layout(name_or_path: StrPath, offered: Collection[str]) -> Layout:
 
 def layout_from_table(table: object, source: str) -> Layout:
     with naming(source):
-        if isinstance(table, dict) and (version := table.get("format", FORMAT)) != FORMAT:
+        if isinstance(table, dict) and (version := whole("format", table.get("format", FORMAT))) != FORMAT:
             raise InputError(f"its format {shown(version)} is unknown to this release, which reads {FORMAT}")
         top = _table(table, ("format", "name", "description", "aligned", "maximise", *_SECTIONS))
-        _text("description", top.get("description", "-"))
+        if not isinstance(top.get("description", ""), str):
+            raise InputError(f"description must be text, not {shown(top['description'])}")
         with naming("maximise"):
             maximise = parse(top["maximise"]) if "maximise" in top else None
         layout = Layout(
@@ -137,7 +138,9 @@ def layout_text(table: Mapping[str, Any], comments: Iterable[str] = ()) -> str:
     """A layout's record as TOML."""
 
     def value(item: object) -> str:
-        return f"{{ {', '.join(pairs(item))} }}" if isinstance(item, dict) else json.dumps(item, ensure_ascii=False)
+        if isinstance(item, dict):
+            return f"{{ {', '.join(pairs(item))} }}"
+        return json.dumps(item, ensure_ascii=False).replace("\x7f", r"\u007f")  # TOML, unlike JSON, escapes DEL
 
     def pairs(entries: Mapping[str, Any]) -> list[str]:
         return [f"{key} = {value(item)}" for key, item in entries.items()]
@@ -164,9 +167,11 @@ def _table(value: object, keys: Collection[str], required: Iterable[str] = ()) -
 
 
 def _text(what: str, value: object) -> str:
-    if not isinstance(value, str) or not value.isprintable() or not 0 < len(value) <= MAX_TEXT:
-        raise InputError(f"{what} must be one line of 1 to {MAX_TEXT} characters, not {shown(value)}")
-    return value
+    """One printable line."""
+    text = "".join(filter(str.isprintable, " ".join(value.split()))) if isinstance(value, str) else ""
+    if not 0 < len(text) <= MAX_TEXT:
+        raise InputError(f"{what} must be text of 1 to {MAX_TEXT} characters, not {shown(value)}")
+    return text
 
 
 def _identifier(name: object) -> str:

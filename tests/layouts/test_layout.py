@@ -88,7 +88,7 @@ def test_slots_are_aligned_and_a_group_takes_its_largest_member():
 
 @pytest.mark.parametrize("name", shipped_names())
 def test_a_layout_survives_being_written(name):
-    record = shipped(name).record | {"description": 'a "quoted" \\ 说明 # text'}
+    record = shipped(name).record | {"description": 'a "quoted" \\ 说明 # text\n\xa0\x7f'}
     assert tomllib.loads(layout_text(record, ["a comment"])) == record
 
 
@@ -146,3 +146,9 @@ def fuzz(seed, rounds):
 
 def test_a_damaged_layout_gives_an_answer_or_an_input_error():
     assert fuzz(0, 300) > 20
+
+
+def test_pasted_text_becomes_one_printable_line():
+    buffer = {"name": "two\xa0words\x1b\n", "memory": "ub", "size": "4\xa0*\n8"}
+    (read,) = layout_from_table({"description": "", "buffer": [buffer]}, "t").buffers
+    assert (read.name, read.size.text) == ("two words", "4 * 8")
