@@ -45,7 +45,7 @@ def decide(
         return Decision(True, f"proved symbolically: denying it leads to a contradiction in {ending}")
     found = find_case(failure, variables)
     if found.case is not None:
-        return Decision(False, "CP-SAT found a case, and exact arithmetic confirms it", fixed | found.case)
+        return Decision(False, f"{found.finder} found a case, and exact arithmetic confirms it", fixed | found.case)
     if found.exhausted and find_case(given, variables).exhausted:
         return Decision(None, "its assumptions contradict each other")
     if found.exhausted:

@@ -63,7 +63,12 @@ class Hearing:
             chosen += more
 
     def values_at(self, constants: dict[Sym, Sym], case: Mapping[Sym, Sym] | None = None) -> list[Sym]:
-        return [tidied(substituted(value, self.known(constants) | dict(case or {}))) for value in self.values]
+        """NaN where an equation behind a value has no positive solution, as on a chip without the path in question."""
+        known = self.known(constants) | dict(case or {})
+        solved = (each for built in (*self.definitions().values(), *self.built) for each in built.solved)
+        if any(unknown.is_positive and substituted(root, known).is_negative for _, unknown, root in solved):
+            return [sympy.nan] * len(self.values)
+        return [tidied(substituted(value, known)) for value in self.values]
 
     def known(self, constants: dict[Sym, Sym]) -> dict[Sym, Sym]:
         """`constants`, and the variables that the assumptions fix."""

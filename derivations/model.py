@@ -4,6 +4,7 @@ No formula is written here. Each function runs the model's code on the leaves of
 """
 
 import operator
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -31,7 +32,10 @@ CHIP_SYMBOLS: dict[str, Sym] = {
     for name, parameter in PARAMETERS.items()
     if name not in _FITTED and name != "ddr_unit_gbps"
 }
-_BRANCHED_ON = ("line_bytes", "int32_rows")  # the models decide on these in Python, so they stay numbers there
+# Sizes of lines and the like only round, and the models test them in Python. So they stay numbers there.
+_LEAVES = [
+    name for name in CHIP_SYMBOLS if re.fullmatch(r"cores|clock_mhz|cube_k_\w+|\w+_rate|(l0.|l1|l2|ub)_bytes", name)
+]
 
 
 def _on_sympy(operation: Callable[..., Sym]) -> Callable[..., Sym]:
@@ -73,7 +77,7 @@ def _on_symbolic_chip(formula: Callable[..., Term], count: int) -> Function:
 
     def term(names: list[str]) -> Term:
         graph = Graph(symbolic=True)
-        leaves: dict[str, Any] = {name: graph.leaf(name) for name in CHIP_SYMBOLS if name not in _BRANCHED_ON}
+        leaves: dict[str, Any] = {name: graph.leaf(name) for name in _LEAVES}
         return formula(at_nominal_rates(replace(load_chip(), **leaves)), *map(graph.leaf, names))
 
     return _relaxed(term, count)

@@ -49,7 +49,7 @@ class Aligned(Procedure):
             return None
         job = waves_of(_whole(args[0]), _whole(args[1]), args[2:])
         seconds = best(job, cls.strategy).seconds
-        return sympy.Rational(int(seconds * job.rates.ticks_per_second), job.main_ticks)
+        return sympy.Rational(int(seconds / job.tick_seconds), job.main_ticks)
 
 
 class AlignedA1b(Aligned):

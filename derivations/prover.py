@@ -138,6 +138,9 @@ class _Prover:
             poly, i = min(equations, key=lambda e: (self._awkwardness([e[0]], e[1], facts), len(uses[e[1]])))
             return self._substitute(poly, i, uses[i], facts)
         i = min(uses, key=lambda i: (self._awkwardness(uses[i], i, facts), len(uses[i])))
+        shapes = {(poly.degree(i), bool(poly.coeff_wrt(i, 1))) for poly in uses[i]}
+        if self.positive[i] and shapes - {(1, True)} == {(2, False)}:
+            return self._unsquare(i, uses[i], facts)
         return self._project(i, uses[i], facts)
 
     def _awkwardness(self, polys: list[Poly], i: int, facts: Facts) -> tuple[int, int]:
@@ -165,6 +168,18 @@ class _Prover:
                 cleared = cleared * -rest + poly.coeff_wrt(i, power) * slope ** (degree - power)
             derived.append(Sign(cleared, scaled(allowed, min(signs) ** degree)))
         return self.impossible(derived, others)
+
+    def _unsquare(self, i: int, polys: list[Poly], facts: Facts) -> bool:
+        """Let a positive x stand for its square. `a*x + b` has the sign of `a*|a|*x**2 + b*|b|`."""
+        derived: Rules = []
+        for poly in polys:
+            lead, rest = poly.coeff_wrt(i, poly.degree(i)), poly.coeff_wrt(i, 0)
+            if poly.degree(i) == 1:
+                if unsure := [part for part in (lead, rest) if len(self._signs(part, facts)) > 1]:
+                    return self._split(unsure[0], [], facts)
+                lead, rest = (part * part * min(self._signs(part, facts)) for part in (lead, rest))
+            derived.append(Sign(lead * self.variables[i] + rest, facts[poly]))
+        return self.impossible(derived, self._rules_on(i, polys, facts)[1])
 
     def _project(self, i: int, polys: list[Poly], facts: Facts) -> bool:
         """Each lower bound on x must lie under each upper bound. Of a quadratic, its discriminant is kept."""

@@ -23,13 +23,14 @@ from opt_model.baselines.published_tail import MAX_SIDE, STEP, Tile, best
 from opt_model.errors import InputError
 
 GRID_SECONDS = 3.0
-MAX_CANDIDATES = 24  # on one grid
+MAX_CANDIDATES = 48  # on one grid
 _GRIDS = ((64, 1), (4096, 1), (4096, 32), (2**20, 1), (2**31, 1))  # how far a variable goes, and points per unit
 _ROOT_STEPS = (256, 16)  # per unit
 
 
 class Outcome(NamedTuple):
     case: dict[Sym, Sym] | None = None
+    finder: str = ""
     exhausted: int = 0  # the size of the whole domain, if no point of it is a case
 
 
@@ -77,21 +78,26 @@ def _axis(variable: Variable, reach: int, fine: int) -> _Axis:
 
 
 def _on_grid(wanted: Sym, lowering: "_Lowering") -> Outcome:
-    from opt_model.solver import optimise  # most claims never need OR-Tools
+    from opt_model.solver import cpsat, optimise  # most claims never need OR-Tools
 
-    started, axes = time.process_time(), lowering.axes
+    started, model, axes = time.process_time(), lowering.model, lowering.axes
     lowering.require(wanted)
     for _ in range(MAX_CANDIDATES):
         if time.process_time() > started + GRID_SECONDS:  # CPU time, so that a busy machine gives the same verdicts
             break
-        found = optimise([lowering.model], time.monotonic() + GRID_SECONDS)
-        if found.point is None:
-            is_proof = found.closed and lowering.is_exact and all(axis.is_complete for axis in axes.values())
-            return Outcome(exhausted=is_proof * prod(axis.last - axis.first + 1 for axis in axes.values()))
-        case = lowering.case_at(found.point)
+        finder, point = "CP-SAT", cpsat.minimise(model, seconds=GRID_SECONDS / 2).point
+        if point is None:
+            # CP-SAT's "none" is no proof. Here the rules are the cost, because a deadline waits for a legal point.
+            broken = 1 - both(1, *(rule.holds for rule in model.constraints))
+            found = optimise([model.variant([], broken)], time.monotonic() + GRID_SECONDS / 2)
+            if found.point is None or found.cost:
+                is_proof = found.closed and lowering.is_exact and all(axis.is_complete for axis in axes.values())
+                return Outcome(exhausted=is_proof * prod(axis.last - axis.first + 1 for axis in axes.values()))
+            finder, point = "the interval search", found.point
+        case = lowering.case_at(point)
         if substituted(wanted, case) is sympy.true:
-            return Outcome(case)
-        lowering.refine(found.point, case)
+            return Outcome(case, finder)
+        lowering.refine(point, case)
     return Outcome()
 
 
@@ -170,8 +176,11 @@ class _Lowering:
             *cases, (last, _) = [tuple(map(self._tree, case)) for case in expr.args]
             return reduce(lambda rest, case: Call("if", (case[1], case[0], rest)), reversed(cases), last)
         if isinstance(expr, sympy.floor | sympy.ceiling):
-            quotient = Call("/", tuple(map(self._tree, expr.args[0].as_numer_denom())))
+            top, bottom = expr.args[0].as_numer_denom()
+            quotient = Call("*", (self._tree(top), self._reciprocal(bottom)))
             return Call("floor" if isinstance(expr, sympy.floor) else "ceil", (quotient,), is_function=True)
+        if expr.is_Pow and expr.exp.is_negative:
+            return self._reciprocal(1 / expr)
         if isinstance(expr, sympy.ITE):
             return Call("if", tuple(map(self._tree, expr.args)))
         if isinstance(expr, sympy.Max | sympy.Min):
@@ -183,6 +192,14 @@ class _Lowering:
             raise InputError(f"{expr.func} has no form in integers")
         name, args = _JOINS[expr.func], tuple(map(self._tree, expr.args))
         return reduce(lambda a, b: Call(name, (a, b)), args) if args[1:] else Call(name, args)
+
+    def _reciprocal(self, divisor: Sym) -> Tree:
+        """The algebra refuses a divisor that can be zero. Near zero this is wrong, and the exact check tells."""
+        tree = self._tree(divisor)
+        if divisor.is_positive:
+            return Call("/", (Fraction(1), tree))
+        self.is_exact = False
+        return Call("/", (tree, Call("max", (Call("*", (tree, tree)), Fraction(1, 1024)), is_function=True)))
 
     def _same_sign(self, expr: Sym) -> Tree:
         """Something with the sign of `expr` and small numbers."""

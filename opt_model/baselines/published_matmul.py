@@ -24,7 +24,10 @@ def propose(problem: Matmul, chip: Chip) -> Proposal:
         left_out = " and ".join(f"{count} of the {axis}" for axis, count in chosen.dropped.items())
         return Proposal(None, f"illegal: the note's {chosen.branch} rounds its split down, and leaves out {left_out}")
     note = f"the note's {chosen.branch}; its own estimate is {chosen.total_seconds * 1e6:.4g} us"
-    return Proposal(_pins(chosen, problem.gemm().k_step), note)
+    pins = _pins(chosen, problem.gemm().k_step)
+    if chosen.grid.k > 1 and "split_k" not in pins:
+        note += f"; it splits every tile's K {chosen.grid.k} ways, and our model only the last wave's"
+    return Proposal(pins, note)
 
 
 def _pins(chosen: Candidate, k_step: int) -> dict[str, int | str]:
@@ -37,8 +40,9 @@ def _pins(chosen: Candidate, k_step: int) -> dict[str, int | str]:
         cores = min(chosen.grid.cores, job.batch)
         return pins | {"branch": "merge_batch", "batch_l0": chosen.batch_l0, "cores_used": cores}
     pins |= {"base_m": base_m, "base_n": base_n, "tail": "none"}
-    if chosen.grid.k > 1:
-        return pins | {"branch": "stream_k", "split_k": chosen.grid.k}
-    # The note's IterBatch and ASW both loop over tiles. Of our asw and iter_batch, the faster may run them.
     tiles = job.batch * -(-job.m // base_m) * -(-job.n // base_n)
+    if chosen.grid.k > 1:
+        is_one_wave = tiles * chosen.grid.k <= job.limits.cores
+        return pins | {"branch": "stream_k", "split_k": chosen.grid.k} if is_one_wave else pins
+    # The note's IterBatch and ASW both loop over tiles. Of our asw and iter_batch, the faster may run them.
     return pins | {"split_k": 1, "cores_used": min(chosen.grid.cores, tiles)}

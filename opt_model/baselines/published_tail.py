@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from math import isqrt, lcm, sqrt
+from math import gcd, isqrt, lcm, sqrt
 from typing import NamedTuple
 
 from opt_model.algebra import Expr, Term, both, ceil_div, maximum, minimum, round_up, select
@@ -30,14 +30,6 @@ class Rates:
     l2_bytes: Fraction = Fraction(52 * 10**11, 32)
     hbm_bytes: Fraction = Fraction(16 * 10**11, 32)
     max_tile_area: int = 65536  # fp32 results in L0C
-
-    @cached_property
-    def ticks_per_second(self) -> int:
-        """A unit in which every block time is whole."""
-        return lcm(self.flops.numerator, self.l2_bytes.numerator, self.hbm_bytes.numerator)
-
-    def ticks_each(self, rate: Fraction) -> int:
-        return self.ticks_per_second // rate.numerator * rate.denominator
 
 
 class Timed(NamedTuple):
@@ -70,15 +62,31 @@ class Waves:
         if self.tile_m % STEP or self.tile_n % STEP or max(self.tile_m, self.tile_n) > MAX_SIDE:
             raise InputError(f"the sides of a tile must be multiples of {STEP}, up to {MAX_SIDE}")
 
-    def block_ticks(self, side_m: Term, side_n: Term) -> tuple[Term, Term, Term]:
-        """Cube, load and write-out of one block."""
+    @cached_property
+    def _unit_seconds(self) -> tuple[Fraction, Fraction, Fraction]:
+        """Cube time for a 16 x 16 piece of a block, load time for 16 of its rows or columns, and that piece's write."""
         rates = self.rates
         read_rate = rates.hbm_bytes if self.beyond_l2 else rates.l2_bytes
         return (
-            side_m * side_n * (2 * self.k * rates.ticks_each(rates.flops)),
-            (side_m + side_n) * (self.k * self.in_bytes * rates.ticks_each(read_rate)),
-            side_m * side_n * (self.out_bytes * rates.ticks_each(rates.hbm_bytes)),
+            2 * STEP * STEP * self.k / rates.flops,
+            STEP * self.k * self.in_bytes / read_rate,
+            STEP * STEP * self.out_bytes / rates.hbm_bytes,
         )
+
+    @cached_property
+    def tick_seconds(self) -> Fraction:
+        """The longest unit in which every block time is whole."""
+        tops, bottoms = zip(*(each.as_integer_ratio() for each in self._unit_seconds), strict=True)
+        return Fraction(gcd(*tops), lcm(*bottoms))
+
+    @cached_property
+    def _unit_ticks(self) -> list[int]:
+        return [int(each / self.tick_seconds) for each in self._unit_seconds]
+
+    def block_ticks(self, side_m: Term, side_n: Term) -> tuple[Term, Term, Term]:
+        """Cube, load and write-out of one block."""
+        (cube, load, write), rows, columns = self._unit_ticks, side_m // STEP, side_n // STEP
+        return rows * columns * cube, (rows + columns) * load, rows * columns * write
 
     def blocks_of(self, side_m: Term, side_n: Term) -> Term:
         return self.batch * _pieces(self.m, self.n, side_m, side_n)
@@ -181,7 +189,7 @@ def best(job: Waves, strategy: Callable[[Waves, Term, Term], Timed]) -> Outcome:
     """The fastest tile for `Waves.a1b`, `Waves.b` or `Waves.general_b`. A tie keeps the main tile."""
     timed = ((tile, strategy(job, *tile)) for tile in job.tiles())
     tile, ticks = min(((tile, _plain(ticks)) for tile, (legal, ticks) in timed if legal), key=lambda pair: pair[1])
-    return Outcome(tile, Fraction(ticks, job.rates.ticks_per_second))
+    return Outcome(tile, ticks * job.tick_seconds)
 
 
 def strategies(job: Waves) -> dict[str, Outcome]:
@@ -191,7 +199,7 @@ def strategies(job: Waves) -> dict[str, Outcome]:
     strip_m, strip_n = (_plain(round_up(ceil_div(side, strips), STEP)) for side in main)
 
     def with_tail(tile: Tile) -> Outcome:
-        return Outcome(tile, Fraction(_plain(job.a1b(*tile).ticks), job.rates.ticks_per_second))
+        return Outcome(tile, _plain(job.a1b(*tile).ticks) * job.tick_seconds)
 
     cuts = [tile for tile in ((job.tile_m, strip_n), (strip_m, job.tile_n)) if job.a1b(*tile).legal]
     return {
@@ -224,7 +232,7 @@ def decide(job: Waves) -> Decision:
     b_feasible = 1 / g >= rho_dv
     # sqrt(rho_dv) > n/sqrt(g) - (n-1), squared so that it is exact
     crossover = (Fraction(isqrt(rho_dv.numerator), isqrt(rho_dv.denominator)) + n - 1) ** 2 > n * n / g
-    block_us = _plain(job.main_ticks) * 10**6 / job.rates.ticks_per_second
+    block_us = float(_plain(job.main_ticks) * job.tick_seconds * 10**6)
     general = None if area else best(job, Waves.general_b)
     loses = general is not None and general.seconds > best(job, Waves.a1b).seconds
     table = {
