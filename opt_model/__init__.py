@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from opt_model.result import Result as Result
     from opt_model.solving import solve as solve
     from opt_model.verifying import verify as verify
+    from opt_model.workloads.batch import solve_workload as solve_workload
+    from opt_model.workloads.kernels import choose_kernels as choose_kernels
+    from opt_model.workloads.reading import read_workload as read_workload
 
 # Each name loads on first use, so that `--help` and the checker never pay for OR-Tools.
 _HOMES = {
@@ -26,10 +29,13 @@ _HOMES = {
     "InputError": "opt_model.errors",
     "Matmul": "opt_model.matmul.problem",
     "Result": "opt_model.result",
+    "choose_kernels": "opt_model.workloads.kernels",
     "compare": "opt_model.baselines.compare",
     "fit": "opt_model.fitting",
     "load_chip": "opt_model.hardware",
+    "read_workload": "opt_model.workloads.reading",
     "solve": "opt_model.solving",
+    "solve_workload": "opt_model.workloads.batch",
     "verify": "opt_model.verifying",
 }
 __all__ = list(_HOMES)
