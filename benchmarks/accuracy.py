@@ -113,7 +113,9 @@ def main():
     parser.add_argument("--plot")
     args = parser.parse_args()
     readings = read_measurements(args.paths)
-    calibrations = [calibrate(readings, unfitted(load_chip(family))) for family in FAMILIES]
+    calibrations = [
+        calibrate(readings, unfitted(load_chip(family)), fit_calls=len(readings.usable)) for family in FAMILIES
+    ]
     predictions = [prediction for calibration in calibrations for prediction in calibration.predictions]
 
     for calibration in calibrations:

@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from statistics import median
 
 import numpy as np
@@ -13,40 +14,45 @@ from opt_model.calibration.measurements import Measurement, Readings, chip_of
 from opt_model.calibration.outcome import Calibration, Prediction, held_out_errors
 from opt_model.calibration.predictions import CONSTANTS, Case, Predictor
 from opt_model.calibration.tape import Floats
-from opt_model.errors import InputError
+from opt_model.errors import InputError, whole
 from opt_model.hardware import PARAMETERS, Chip
 from opt_model.hardware.catalogue import nearest_soc
 
 FOLDS = 5
 MIN_SHAPES = 8
-_ROUNDS = 5
-_SOLVES_PER_ROUND = 150
-_SETTLED = 0.003  # the mean gain of solving again, below which the kept plans are good enough
+FIT_CALLS = 300
+_JITTERS = (0.15, 0.12, 0.08, 0.04)  # for each round of solves, as a share of each constant's range
+_CASES_PER_JITTER = 10
 _UNTUNED_WEIGHT = 0.2  # such a row shows what a poor tiling costs, but its kernel may be poor in other ways too
 
 
-def calibrate(readings: Readings, chip: Chip, cores: int | None = None) -> Calibration:
-    """Fit `chip`'s effective constants. `cores` is for the rows that do not give theirs."""
+def calibrate(readings: Readings, chip: Chip, cores: int | None = None, fit_calls: int = FIT_CALLS) -> Calibration:
+    """Fit `chip`'s effective constants. `cores` is for the rows that do not give theirs.
+
+    A call that is fitted to is solved six times. Beyond `fit_calls` different ones, the rest only test the fit.
+    """
+    whole("fit_calls", fit_calls, 4 * MIN_SHAPES)
     skipped = list(readings.skipped)
     placed = _placed(readings.usable, chip, cores, skipped)
     _require_enough(list(placed), skipped)
     study = _Study(placed, chip, skipped)
     _require_enough(study.rows, skipped)
 
-    everything = np.ones(len(study.rows), dtype=bool)
-    study.explore()
+    sample = study.sample(fit_calls)
+    study.explore(sample)
     before, held_out = np.empty(len(study.rows)), np.empty(len(study.rows))
     for fold in range(FOLDS):
         hidden = study.folds == fold
         before[hidden] = (study.first_us + study.on_host * study.first_offset(~hidden))[hidden]
-        held_out[hidden] = study.solved(*study.fitted(~hidden), hidden)
-    constants, offset_us = study.fitted(everything)
+        held_out[hidden] = study.solved(*study.fitted(sample & ~hidden), hidden)
+    constants, offset_us = study.fitted(sample)
 
     predictions = list(map(Prediction, study.rows, before.tolist(), held_out.tolist(), study.folds.tolist()))
     return Calibration(
         start=chip,
         chip=replace(chip.with_parameters(constants), errors=held_out_errors(predictions), edited=False),
         host_offset_us=round(offset_us, 2) if study.on_host.any() else None,
+        fitted_rows=int(sample.sum()),
         predictions=predictions,
         skipped=skipped,
     )
@@ -112,22 +118,33 @@ class _Study:
         ranks = {shape: rank for rank, shape in enumerate(shapes)}
         self._shapes = np.array([ranks[row.shape] for row in self.rows], dtype=int)
         self.folds = self._shapes % FOLDS
-        self._weights = _weights(self.rows, self._cases.tolist())
 
-    def explore(self) -> None:
-        """Collect the plans that are optimal near the fit. They stand in for the solver, and carry no time."""
-        chance = random.Random(0)
-        cases = sorted(set(self._cases.tolist()))
-        fit, ranges = self._fit(np.ones(len(self.rows), dtype=bool))
-        for _ in range(_ROUNDS):
+    def sample(self, count: int) -> Mask:
+        """The rows of `count` cases. Each fold and kind of timing gets its turn, so that a rare kind is kept whole."""
+        turns: Counter[tuple[object, int]] = Counter()
+        turn_of: dict[int, int] = {}
+        for i in np.argsort(self._shapes, kind="stable"):
+            if (case := self._cases[i]) not in turn_of:
+                turns[part := (_kind(self.rows[i]), self.folds[i])] += 1
+                turn_of[case] = turns[part]
+        return np.isin(self._cases, sorted(turn_of, key=turn_of.__getitem__)[:count])
+
+    def explore(self, seen: Mask) -> None:
+        """Collect the plans that are optimal around the fit. They stand in for the solver, and carry no time.
+
+        A plan balances the pipelines at the constants that it was found for, and would hold a fit there.
+        """
+        chance = np.random.default_rng(0)
+        cases = np.unique(self._cases[seen])
+        fit, ranges = self._fit(seen)
+        for jitter in _JITTERS:
             fit.descend()
             fit.scan()
-            values = ranges.values(fit.point[:, None])[:-1]
-            estimates = self._predictor.estimate(values)[:, 0]
-            sample = chance.sample(cases, min(len(cases), _SOLVES_PER_ROUND))
-            times = self._predictor.solve(sample, dict(zip(CONSTANTS, values[:, 0].tolist(), strict=True)))
-            if np.mean([estimates[number] / time - 1 for number, time in times.items()]) < _SETTLED:
-                break
+            for some in np.array_split(chance.permutation(cases), 1 + len(cases) // _CASES_PER_JITTER):
+                point = np.clip(fit.point + jitter * chance.standard_normal(len(fit.point)), 0, 1)
+                values = ranges.values(point[:, None])[:-1, 0].tolist()
+                self._predictor.solve(some.tolist(), dict(zip(CONSTANTS, values, strict=True)))
+            self._predictor.prepare(set(cases.tolist()))
 
     def fitted(self, seen: Mask) -> tuple[dict[str, float], float]:
         """The constants and the offset that the rows `seen` give, from the starting values."""
@@ -157,19 +174,27 @@ class _Study:
         limits = np.array([*(PARAMETERS[name].plausible for name in CONSTANTS), (0, 2 * start[-1] + 10)], dtype=float)
         ranges = Ranges(np.minimum(limits[:, 0], start), np.maximum(limits[:, 1], start))
 
+        cases, on_host, measured_us = self._cases[seen], self.on_host[seen, None], self._measured_us[seen, None]
+        self._predictor.prepare(set(cases.tolist()))
+
         def misfit(points: Floats) -> Floats:
             values = ranges.values(points)
-            predicted = self._predictor.estimate(values[:-1])[self._cases] + self.on_host[:, None] * values[-1]
-            errors: Floats = np.log(predicted / self._measured_us[:, None])
+            errors: Floats = np.log((self._predictor.estimate(values[:-1])[cases] + on_host * values[-1]) / measured_us)
             return errors
 
-        return Fit(misfit, self._weights * seen, self._shapes.tolist(), np.clip(ranges.shares(start), 0, 1)), ranges
+        weights = _weights(self.rows, self._cases.tolist(), seen)
+        return Fit(misfit, weights, self._shapes[seen].tolist(), np.clip(ranges.shares(start), 0, 1)), ranges
 
 
-def _weights(rows: Sequence[Measurement], cases: Sequence[int]) -> Floats:
-    """Repeats of one call share a weight, and a long sweep of one kind does not drown the other kinds."""
-    kinds = [(row.problem.operator, row.timing) for row in rows]
-    keys = [(kind, row.tuned, case) for kind, row, case in zip(kinds, rows, cases, strict=True)]
-    repeats = Counter(keys)
-    sizes = Counter(kind for kind, _, _ in repeats)
-    return np.array([(1 if key[1] else _UNTUNED_WEIGHT) / repeats[key] / sizes[key[0]] ** 0.5 for key in keys])
+def _kind(row: Measurement) -> tuple[str, str]:
+    return row.problem.operator, row.timing
+
+
+def _weights(rows: Sequence[Measurement], cases: Sequence[int], seen: Mask) -> Floats:
+    """Repeats of one call share a weight, and a kind of timing weighs as the square root of its number of calls."""
+    keys = [(_kind(row), row.tuned, case) for row, case in zip(rows, cases, strict=True)]
+    used = list(compress(keys, seen))
+    repeats = Counter(used)
+    in_all, in_use = (Counter(kind for kind, _, _ in set(each)) for each in (keys, used))
+    shares = {kind: in_all[kind] ** 0.5 / count for kind, count in in_use.items()}
+    return np.array([shares[key[0]] * (1 if key[1] else _UNTUNED_WEIGHT) / repeats[key] for key in used])

@@ -44,9 +44,8 @@ class Fit:
 
     def __init__(self, misfit: Callable[[Floats], Floats], weights: Floats, shapes: Sequence[int], start: Floats):
         self._misfit = misfit
-        self._used = weights > 0
-        self._scale = np.sqrt(weights[self._used] / weights[self._used].mean())[:, None]
-        self._shapes = np.asarray(shapes)[self._used]
+        self._scale = np.sqrt(weights / weights.mean())[:, None]
+        self._shapes = np.asarray(shapes)
         self.start = start
         self.point = start.copy()
         self.free: Mask = np.ones(len(start), dtype=bool)
@@ -71,27 +70,25 @@ class Fit:
     def prune(self, exempt: Mask) -> None:
         """Put back each constant whose move the data do not demand, the weakest first, and fit the others again."""
         proven = exempt.copy()
-        while (self.free & ~proven).any():
+        while (doubted := np.flatnonzero(self.free & ~proven)).size:
             slopes = self._slopes(self.point)
-            dropped = False
             covariance = np.zeros((len(self.free), len(self.free)))
             covariance[np.ix_(self.free, self.free)] = np.linalg.inv(slopes.T @ slopes)
-            while (doubted := np.flatnonzero(self.free & ~proven)).size:
-                moves = self.point - self.start
-                i = doubted[np.argmin(moves[doubted] ** 2 / covariance[doubted, doubted])]
-                # The others make up for it as far as their slopes say, or not at all.
-                made_up = np.clip(self.point - covariance[:, i] * moves[i] / covariance[i, i], 0, 1)
-                points = np.stack([self.point, self.point, made_up], axis=1)
-                points[i, 1:] = self.start[i]
-                evidence = self._evidence(points)
-                if evidence.min() > _EVIDENCE:
-                    proven[i] = True
-                    continue
-                self.point, self.free[i], dropped = points[:, 1 + np.argmin(evidence)], False, True
-                covariance -= np.outer(covariance[:, i], covariance[i]) / covariance[i, i]
-                covariance[i] = covariance[:, i] = 0
-            if dropped:
+            moves = self.point - self.start
+            i = doubted[np.argmin(moves[doubted] ** 2 / covariance[doubted, doubted])]
+
+            # The others make up for it: not at all, as far as their slopes say, or else by a fit of their own.
+            kept = self.point
+            made_up = np.clip(kept - covariance[:, i] * moves[i] / covariance[i, i], 0, 1)
+            points = np.stack([kept, kept, made_up], axis=1)
+            points[i, 1:] = self.start[i]
+            evidence = self._evidence(points)
+            self.point, self.free[i] = points[:, 1 + np.argmin(evidence)], False
+            if evidence.min() > 1:
                 self._least_squares()
+            if self._evidence(np.stack([kept, self.point], axis=1))[0] > _EVIDENCE:
+                self.point, self.free[i], proven[i] = kept, True, True
+        self._least_squares()
 
     def _evidence(self, points: Floats) -> Floats:
         """How much worse each later column is than the first, in variances, without its one most telling shape."""
@@ -102,7 +99,7 @@ class Fit:
         return evidence
 
     def _residuals(self, points: Floats) -> Floats:
-        errors = self._misfit(points)[self._used]
+        errors = self._misfit(points)
         softened: Floats = self._scale * errors * np.sqrt(2 / (1 + np.hypot(1, errors / _LINEAR_FROM)))
         return softened
 

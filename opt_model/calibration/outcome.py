@@ -72,8 +72,9 @@ def held_out_errors(predictions: Iterable[Prediction]) -> tuple[HeldOutError, ..
 @dataclass(frozen=True, kw_only=True)
 class Calibration:
     start: Chip
-    chip: Chip  # fitted to all rows, and carrying the held-out errors
+    chip: Chip  # fitted over all folds, and carrying the held-out errors
     host_offset_us: float | None  # of the `host_wall` rows; no part of the chip or of its predictions
+    fitted_rows: int  # the others only test the fit
     predictions: Sequence[Prediction]
     skipped: Sequence[tuple[str, str]]  # where, and why
 
@@ -95,13 +96,14 @@ class Calibration:
         return [name for name in self.fitted if getattr(self.chip, name) in (PARAMETERS[name].plausible or ())]
 
     def save(self, path: StrPath) -> None:
-        write_whole(path, profile_toml(self.chip, f"Fitted by tileproof calibrate to {len(self.predictions)} times."))
+        write_whole(path, profile_toml(self.chip, f"Fitted by tileproof calibrate to {self.fitted_rows} times."))
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         return {
             "chip": self.start.name,
             "rows": len(self.predictions),
+            "fitted_rows": self.fitted_rows,
             "errors": [
                 {"set": score.series, "operator": score.operator, "timing": score.timing, "rows": score.rows}
                 | {"before": score.before._asdict(), "after": score.after._asdict()}

@@ -1,8 +1,7 @@
 """Predicted times as a function of the constants. Solving is slow, so plans that were once optimal are kept."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,10 +34,9 @@ class _Plan(NamedTuple):
 class Predictor:
     def __init__(self, cases: Sequence[Case]) -> None:
         self.cases = cases
-        self._plans: dict[_Plan, None] = {}
+        self._plans: dict[_Plan, bool] = {}  # whether it is on a tape
         self._last_best: dict[int, Incumbent] = {}
         self._tapes: list[tuple[Tape, list[int]]] = []
-        self._taped = 0
 
     def solve(self, numbers: Iterable[int], constants: Mapping[str, float]) -> dict[int, float]:
         """The optimum of each case that has one, in microseconds. Its plan is kept."""
@@ -51,15 +49,19 @@ class Predictor:
             if best := _optimum(models, self._last_best.get(number)):
                 self._last_best[number], times[number] = best, chip.microseconds(best.cost)
                 model = models[best.branch]
-                self._plans[_Plan(number, model.name, tuple(model.plan_at(best.point).items()))] = None
+                self._plans.setdefault(_Plan(number, model.name, tuple(model.plan_at(best.point).items())), False)
         return times
 
-    def estimate(self, points: Floats) -> Floats:
-        """The best kept plan's time for each case, at each column of `points`, which has a row for each constant."""
-        while self._taped < len(self._plans):
-            plans = list(islice(self._plans, self._taped, self._taped + _PLANS_PER_TAPE))
+    def prepare(self, numbers: Collection[int]) -> None:
+        """Let `estimate` use every plan that has been kept for these cases."""
+        fresh = [plan for plan, is_taped in self._plans.items() if not is_taped and plan.case in numbers]
+        self._plans |= dict.fromkeys(fresh, True)
+        for first in range(0, len(fresh), _PLANS_PER_TAPE):
+            plans = fresh[first : first + _PLANS_PER_TAPE]
             self._tapes.append((self._tape(plans), [plan.case for plan in plans]))
-            self._taped += len(plans)
+
+    def estimate(self, points: Floats) -> Floats:
+        """The best prepared plan's time for each case, at each column of `points`, which has a row for each constant."""
         best = np.full((len(self.cases), points.shape[1]), np.inf)
         for tape, numbers in self._tapes:
             np.minimum.at(best, numbers, tape(points))

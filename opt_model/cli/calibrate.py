@@ -27,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--output", required=True, metavar="CHIP.toml", help="the profile to write, for --chip")
     options.add_chip(parser)
+    parser.add_argument("--fit-calls", type=options.number, metavar="N", help="fit to N different calls at most (300)")
     parser.add_argument("--plot", metavar="FILE", help="plot held-out predictions against the measured times")
     options.add_json(parser)
 
@@ -34,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     _check_output(Path(args.output))
     from opt_model.calibration import calibrate, read_measurements
+    from opt_model.calibration.calibrating import FIT_CALLS
     from opt_model.hardware.catalogue import limited
     from opt_model.report import calibration as report
     from opt_model.report.figures import plot_format
@@ -46,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     for cores, clock_mhz in readings.devices:
         if args.chip is None and (cores, clock_mhz) != (chip.cores, chip.clock_mhz):
             raise InputError(f"the profile is from {cores} cores at {clock_mhz} MHz, not from {chip.name}; give --chip")
-    calibration = calibrate(readings, chip, args.cores)
+    calibration = calibrate(readings, chip, args.cores, FIT_CALLS if args.fit_calls is None else args.fit_calls)
     if args.plot is not None:
         report.plot(calibration.predictions, args.plot)
     calibration.save(args.output)

@@ -56,7 +56,8 @@ def folds(gemm: Gemm) -> Iterator[Fold]:
     if gemm.batch > 1 and gemm.a.batch == 1:
         # The same holds for B; and the result comes out as [M, batch, N], where [batch, M, N] is wanted.
         in_place = gemm.b.k_contiguous != gemm.b.nz  # NZ stores the contiguous axis outermost
-        copied = (0 if in_place else gemm.batch * gemm.b_bytes) + (0 if gemm.m == 1 else gemm.out_bytes)
+        moved = gemm.b.nz * gemm.b_scale_bytes if in_place else gemm.b_bytes
+        copied = gemm.batch * moved + (0 if gemm.m == 1 else gemm.out_bytes)
         yield Fold("n", replace(gemm, n=gemm.batch * gemm.n, b=replace(gemm.b, batch=1)), copied)
     yield Fold("none", gemm, 0)
 

@@ -79,6 +79,10 @@ class Gemm:
         return _known(self.b.stored_bytes(self.n, self.k))
 
     @property
+    def b_scale_bytes(self) -> int:
+        return _known(self.b.scale_bytes(self.n, self.k))
+
+    @property
     def input_bytes(self) -> int:
         return self.a.batch * self.a_bytes + self.b.batch * len(self.rows) * self.b_bytes
 

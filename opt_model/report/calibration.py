@@ -19,7 +19,9 @@ _PANELS_SHOWN = 12
 
 def render(calibration: "Calibration", output: StrPath) -> str:
     start, chip = calibration.start, calibration.chip
-    lines = [f"{start.name} fitted to {len(calibration.predictions)} measured times", ""]
+    tested = len(calibration.predictions)
+    note = f" and tested on {tested} (--fit-calls takes more)" * (calibration.fitted_rows < tested)
+    lines = [f"{start.name} fitted to {calibration.fitted_rows} measured times{note}", ""]
     titles = " ".join(f"{when + ': median':>15} {'p90':>6}" for when in ("before", "after"))
     lines.append(f"{'error on held-out shapes':<40} {'rows':>5} {titles}")
     for score in calibration.scores:
