@@ -1,6 +1,7 @@
 """What `workload` and `kernels` share: reading the file, running many solves, and writing the answer."""
 
 import argparse
+import io
 import json
 import os
 import sys
@@ -80,8 +81,11 @@ def _check_destination(path: str, source: str) -> None:
 @contextmanager
 def running(args: argparse.Namespace) -> Iterator["Runner"]:
     """A runner whose journal lasts until the block has written the answer."""
+    import logging
+
+    from opt_model.workloads.cluster import dask_executor
     from opt_model.workloads.journal import Journal, default_path
-    from opt_model.workloads.runner import Runner, dask_executor
+    from opt_model.workloads.runner import Runner
 
     command = {name: value for name, value in vars(args).items() if name not in _NOT_THE_WORK}
     with ExitStack() as stack:
@@ -92,6 +96,8 @@ def running(args: argparse.Namespace) -> Iterator["Runner"]:
         except InputError as error:
             _say(f"{error}, so this run cannot be resumed; set XDG_STATE_HOME to a folder of yours")
         if args.scheduler is not None:
+            logging.disable(logging.ERROR)  # Dask logs a traceback for each lost connection, which we report in a line
+            stack.callback(logging.disable, logging.NOTSET)
             runner.executor = stack.enter_context(dask_executor(args.scheduler, _say))
         had = len(runner.journal.saved) if runner.journal else 0
         runner.progress = _progress_bar if sys.stderr.isatty() else runner.progress
@@ -129,6 +135,8 @@ def write(
     """Write the file that was asked for, and print the rest."""
     from opt_model.report.workload import as_csv, heading, remarks
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # names may be in any script, whatever the locale
     exported = None
     if args.export is not None and solved.results:
         from opt_model.report.exports.writing import export_table

@@ -79,39 +79,39 @@ def _arch35(limits: _Limits, gemm: Gemm, chip: Chip) -> None:
     limits.refuse(gemm.grouped, "a grouped matmul")
     limits.refuse(gemm.cube.bits < 16, f"{gemm.cube.name}: its MatMulV3 structs are for 16- and 32-bit inputs")
     limits.require("l0_buffers", limits("l0_buffers") >= 2, "always uses both halves of L0A and L0B")
-    is_batched = "batches_per_core" in limits.model.counts  # iter_batch or merge_batch
-    broadcasts = gemm.a.batch != gemm.b.batch
-    if broadcasts:
+    (branch,) = limits.model.fields["branch"].labels
+    if gemm.a.batch != gemm.b.batch:
         limits.allow("branch", "asw")
-    buffers = limits("l1_buffers")
-    if is_batched:
-        limits.require("l1_buffers", equal(buffers, 2), "has two L1 buffers for whole batches")
+    if gemm.batch > 1 and branch in ("asw", "merge_batch"):
         limits.allow("output", "direct")
-        return
-    _whole_steps(limits)
-    # A broadcast batch goes through the high-level API, unless the shared operand stays in L1.
-    may_have_four = limits("resident") >= 1 if broadcasts else limits("split_k") <= 1
-    legal = either(equal(buffers, 2), both(buffers >= 4, may_have_four))
-    limits.require("l1_buffers", legal, "has two L1 buffers, or four where it neither splits K nor streams a broadcast")
-    limits.require(
-        "stream_k_l0c", either(limits("split_k") <= 1, limits("l0c_buffers") <= 1), "splits K in one L0C buffer"
-    )
-    tile_rows = ceil_div(gemm.m, limits("base_m"))
-    band = limits("band")
-    same_order = both(band >= minimum(ARCH35_BAND, tile_rows), either(band <= ARCH35_BAND, tile_rows <= ARCH35_BAND))
-    limits.require("band", same_order, f"visits tiles in bands of {ARCH35_BAND} rows")
-    _arch35_tail(limits, gemm)
+    if branch != "iter_batch":
+        _whole_steps(limits)
+    _arch35_buffers(limits, gemm, branch)
+    if branch in ("asw", "stream_k"):
+        tile_rows, band = ceil_div(gemm.m, limits("base_m")), limits("band")
+        same_order = both(band >= minimum(ARCH35_BAND, tile_rows), minimum(band, tile_rows) <= ARCH35_BAND)
+        limits.require("band", same_order, f"visits tiles in bands of {ARCH35_BAND} rows")
+        _arch35_tail(limits, gemm, branch)
 
 
-def _arch35_tail(limits: _Limits, gemm: Gemm) -> None:
+def _arch35_buffers(limits: _Limits, gemm: Gemm, branch: str) -> None:
+    l1_buffers, l0c_buffers = limits("l1_buffers"), limits("l0c_buffers")
+    if branch == "asw":
+        # A broadcast batch goes through the high-level API, unless the shared operand stays in L1.
+        may_have_four = either(limits("resident") >= 1, gemm.a.batch == gemm.b.batch)
+        legal = either(equal(l1_buffers, 2), both(l1_buffers >= 4, may_have_four))
+        limits.require("l1_buffers", legal, "has two L1 buffers, or four unless it streams a broadcast operand")
+    else:
+        in_l0c = 1 if branch == "stream_k" else 2
+        limits.require("l1_buffers", equal(l1_buffers, 2), f"runs {branch} with l1_buffers = 2")
+        limits.require("l0c_buffers", equal(l0c_buffers, in_l0c), f"runs {branch} with l0c_buffers = {in_l0c}")
+
+
+def _arch35_tail(limits: _Limits, gemm: Gemm, branch: str) -> None:
     if gemm.batch > 1:
         limits.allow("tail", "none")
-        limits.allow("output", "direct")
-        limits.require(
-            "batched_split",
-            either(limits("split_k") <= 1, limits.model.counts["waves"] <= 1),
-            "splits K of a batch in a single wave only",
-        )
+        if branch == "stream_k":
+            limits.require("batched_split", limits.model.counts["waves"] <= 1, "splits a batch's K in one wave only")
         return
     limits.allow("tail", "none", "split")
     for axis in "mn":  # the struct holds a number of cuts, from which the kernel derives equal pieces

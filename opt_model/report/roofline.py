@@ -89,7 +89,7 @@ def _number_the_longest(axes: Any, longest: list[tuple[Solved, float, float]]) -
     """Numbers in the plot and a key beside it, since large shapes crowd together under the roof."""
     key = ["Most total time"]
     for place, (rank, (_, x, y)) in enumerate(sorted(enumerate(longest, 1), key=lambda item: item[1][1])):
-        offset, line = (0, -20 - 11 * (place % 4)), {"arrowstyle": "-", "color": "grey", "linewidth": 0.5}
+        offset, line = (11 * (place - len(longest) // 2), -38), {"arrowstyle": "-", "color": "grey", "linewidth": 0.5}
         axes.annotate(str(rank), (x, y), offset, textcoords="offset points", ha="center", fontsize=8, arrowprops=line)
     for rank, (each, _, _) in enumerate(longest, 1):
         name = next((name for name in each.entry.names if name.isascii()), "")  # the font has no other script

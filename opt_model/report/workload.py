@@ -109,6 +109,8 @@ def remarks(solved: WorkloadResult) -> list[str]:
     for row, reason in solved.skipped:
         skipped.setdefault(reason, []).append(row)
     lines += [f"Skipped{_in_rows(rows, ' ')}: {reason}" for reason, rows in skipped.items()]
+    if skipped and workload.kind == "config":
+        lines.append("--dtype T reads the model in another dtype, without its quantisation.")
     return [_printable(line) for line in lines]
 
 

@@ -29,7 +29,8 @@ KERNEL_FIELDS = {
     "matmul": ("base_m", "base_n", "base_k", "l1_k", "l1_buffers", "l0_buffers", "l0c_buffers"),
     "attention": ("block_m", "block_n"),
 }
-_ROUND_SIDES = (16, 64, 128, 256)
+# The leading fields of round tiles. The last two suit every dtype at once, so that one kernel can run any mix.
+_ROUND_TILES = (*product((16, 64, 128, 256), repeat=2), (128, 128, 64, 128), (64, 64, 64, 256))
 
 Tile = tuple[int, ...]
 
@@ -168,7 +169,7 @@ def _round_tiles(own: WorkloadResult, fields: Sequence[str], runner: Runner) -> 
     requests = [
         Request(result.problem, {**dict(zip(fields, sides, strict=False)), **result.pins}, result.target)
         for result in longest.values()
-        for sides in product(_ROUND_SIDES, repeat=2)
+        for sides in _ROUND_TILES
     ]
     results = solve_each(requests, own.chip, runner, "completing round tiles")
     return [_tile(result, fields) for result in results if isinstance(result, Result) and result.plan]

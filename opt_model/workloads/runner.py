@@ -1,4 +1,4 @@
-"""Running many independent tasks: here, in processes, on any executor or on a Dask cluster."""
+"""Running many independent tasks: here, in processes, or on any executor."""
 
 import multiprocessing
 import os
@@ -6,15 +6,13 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, ProcessPoolExecutor, as_completed
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from opt_model.errors import InputError, shown, whole
+from opt_model.errors import InputError, whole
 from opt_model.workloads.journal import Journal, digest, model_fingerprint
 
 MAX_JOBS = 1024
 _FRUITLESS_POOLS = 3
-_CONNECT_SECONDS = 10
 
 Work = Callable[[], bytes]  # picklable, and its answer is one line of JSON
 
@@ -114,25 +112,3 @@ def _follow_parent() -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=wait, daemon=True).start()
-
-
-@contextmanager
-def dask_executor(address: str, say: Callable[[str], None] = lambda text: None) -> Iterator[Executor]:
-    """An executor on the Dask scheduler at `address`."""
-    try:
-        from distributed import Client, KilledWorker
-    except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'tileproof[dask]'") from None
-    if not address.strip():
-        raise InputError("the scheduler's address is empty")
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, RuntimeError) as error:
-        raise InputError(f"cannot reach a Dask scheduler at {shown(address)}: {error}") from None
-    with client:
-        if not client.nthreads():
-            say(f"the scheduler at {address} has no workers yet; waiting for one")
-        try:
-            yield client.get_executor(pure=False)
-        except (CancelledError, KilledWorker):
-            raise InputError(f"the cluster at {address} lost its scheduler or its workers; run again") from None

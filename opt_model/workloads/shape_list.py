@@ -57,11 +57,13 @@ _SPELLINGS = {
     "layout_kv": "",
     "operator": "",
 }
+_TOTALS = ("total", "totals", "grand total", "sum", "合计", "总计")
 ALIASES = {alias: name for name, aliases in _SPELLINGS.items() for alias in aliases.split()}
 
 
 def is_shape_list(columns: Collection[str]) -> bool:
-    return "head_dim" in columns or sum(name in columns for name in "mnk") >= 2
+    has_rows = any(name in columns for name in ("m", "rows", "experts"))
+    return "head_dim" in columns or (has_rows and "n" in columns and "k" in columns)
 
 
 def shape_list(table: Table, dtype: str = "bf16") -> Workload:
@@ -73,6 +75,8 @@ def shape_list(table: Table, dtype: str = "bf16") -> Workload:
     def entries() -> Iterator[Entry]:
         for row in table.rows:
             try:
+                if row.text("name").lower() in _TOTALS:
+                    raise InputError("it looks like a row of totals; rename it if it is a shape")
                 is_attention = row.has("head_dim") or "k" not in columns
                 problem = _attention(row, dtype) if is_attention else _matmul(row, dtype)
                 names = (row.text("name"),) if row.text("name") else ()
@@ -97,9 +101,6 @@ def _check_columns(table: Table) -> list[str]:
         absent = [name for name in _SPELLINGS if name not in places and abs(len(name) - len(title)) <= 1]
         if len(title) > 3 and (near := get_close_matches(title, absent, n=1, cutoff=0.8)):
             raise InputError(f"unknown column {title!r}; did you mean {near[0]!r}? If not, rename or remove it")
-    needed = "nk" if "rows" in places or "experts" in places else "mnk"
-    if "head_dim" not in places and (missing := [name for name in needed if name not in places]):
-        raise InputError(f"a list of matmuls needs a column {missing[0]}")
     return ignored
 
 
@@ -135,13 +136,15 @@ def _attention(row: Row, default_dtype: str) -> Problem:
         given["buffer_layout"] = row.text("buffer_layout")
     if row.has("page_size"):
         given["page_size"] = "auto" if row.text("page_size").lower() == "auto" else row.whole("page_size")
-    mask = one_of("mask", row.text("mask"), ("none", "causal", "window")) if row.has("mask") else None
+    mask = one_of("mask", row.text("mask"), ("none", "causal", "window")) if row.text("mask") else None
     if mask == "window" or any(row.has(name) for name in ("window", "win_left", "win_right")):
         sides = ("win_left", "win_right")
         given["window"] = _numbers(row, "window") if row.has("window") else [row.whole(s, least=-1) for s in sides]
     causal = row.flag("causal", mask == "causal")
     if mask in ("none", "causal") and causal != (mask == "causal"):
         raise InputError(f"mask is {mask}, but causal is {row.text('causal')}")
+    if mask == "none" and set(given.get("window", ())) - {-1}:
+        raise InputError("mask is none, but a window is given")
     return Attention(**given, causal=causal, shared_kv=row.flag("shared_kv"))
 
 

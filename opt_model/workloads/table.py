@@ -18,7 +18,7 @@ MAX_LINE_CHARACTERS = 1 << 20
 MAX_TITLE_LINES = 100
 
 _SEPARATORS = ",;\t|"
-_ABSENT = ("", "n/a", "na", "nan", "null", "-")
+_ABSENT = ("", "n/a", "na", "nan", "null", "none", "-")
 _FLAGS = dict.fromkeys(("true", "yes", "y", "t", "是"), True) | dict.fromkeys(("false", "no", "n", "f", "否"), False)
 _NUMBER = re.compile(r"[+-]?(\d{1,40}\.?\d{0,40}|\.\d{1,40})([eE][+-]?\d{1,3})?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. _'\u00a0\u202f])\d{3}(\1\d{3})*")

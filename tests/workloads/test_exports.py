@@ -201,6 +201,11 @@ def test_a_plan_beyond_the_target_is_a_named_conflict(target, fix, constraint):
     assert constraint in [violation.name for violation in solve(MATMULS[0], fix=fix, target=target).conflict]
 
 
+def test_a_target_takes_only_a_fold_that_copies_nothing():
+    assert solve(MATMULS[6], fix={"fold": "m"}, target="tcube").status == "optimal"
+    assert [each.name for each in solve(MATMULS[7], fix={"fold": "n"}, target="tcube").conflict] == ["tcube_fold"]
+
+
 def test_an_export_shows_what_its_target_loses():
     result, text = export_result(MATMULS[1], load_chip(), "catlass")
     loss = result.cycles / solve(MATMULS[1]).cycles - 1

@@ -93,6 +93,11 @@ def test_a_pin_holds_for_every_kernel_and_attention_is_set_aside():
     assert "--operator attention" in render_kernels(chosen)
 
 
+def test_one_kernel_can_run_every_dtype():
+    problems = [Matmul(900, 800, 1000, dtype=dtype, trans_b=True, bias=True) for dtype in ("fp32", "int8", "mxfp4")]
+    assert len(choose_kernels(problems, 1, CHIP).kernels) == 1
+
+
 def test_a_shape_that_nothing_can_run_is_named():
     with pytest.raises(InputError, match="no kernel can run matmul M=64"):
         choose_kernels([Matmul(64, 64, 64)], 1, CHIP, fix={"base_m": 4096, "base_n": 4096})

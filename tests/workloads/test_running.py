@@ -16,8 +16,9 @@ from opt_model import Attention, InputError, Matmul, load_chip, solve
 from opt_model.cli.main import main
 from opt_model.workloads import runner as runner_module
 from opt_model.workloads.batch import solve_workload
+from opt_model.workloads.cluster import dask_executor
 from opt_model.workloads.journal import Journal
-from opt_model.workloads.runner import Runner, dask_executor
+from opt_model.workloads.runner import Runner
 from tests.workloads.files import text_file
 
 PROBLEMS = [Matmul(100 * size, 64, 96) for size in range(1, 5)] + [Attention(64, heads=2, seq_q=256)]
@@ -142,3 +143,15 @@ def test_a_dask_cluster_gives_the_same_answers_and_survives_a_worker(tmp_path, c
             )
     assert main(["workload", str(shapes), "--json"]) == 0
     assert remote == capsys.readouterr().out
+
+
+def test_losing_the_scheduler_ends_the_run_with_a_message(monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr("opt_model.workloads.cluster._CONNECT_SECONDS", 2)
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        said = []
+        with dask_executor(cluster.scheduler_address, said.append) as executor:
+            waiting = executor.submit(bytes)
+            cluster.close()
+            assert "lost its scheduler" in str(waiting.exception(timeout=60))
+    assert "no workers yet" in said[0]

@@ -31,6 +31,7 @@ def problems(workload):
         CLEAN.replace("name,m,n,k,dtype,trans_b", "Name,M,N,K,DType,Trans B").replace("bf16,1", "BF16,TRUE"),
         CLEAN.replace("\n", "\n\n,,,,,,\n"),
         'Shapes of "my model, 2nd try\n,,\n' + CLEAN,
+        "Shapes (M, N, K)\n" + CLEAN,
         CLEAN.replace("300", "300.0").replace("4096", '"4,096"').replace("1000", "1E+03"),
         CLEAN.replace("bf16", "torch.bfloat16").replace("fp32", "torch.float"),
         CLEAN.replace("\n", ",\n") + "# the end\n" + CLEAN.splitlines()[0],
@@ -71,7 +72,8 @@ def test_a_bad_row_is_listed_by_its_line_and_the_rest_go_on(tmp_path, row, reaso
     [
         ("", "needs a header row"),
         ("m,n,k\n", "no rows"),
-        ("m,n\n1,2\n", "needs a column k"),
+        ("m,n\n1,2\n", "m, n and k"),
+        ("head_dim,mask,win_left,win_right\n64,none,0,0\n", "mask is none"),
         ("m,n,k,K\n1,2,3,4\n", "two columns give k"),
         ("m,n,k,dtpye\n1,2,3,fp32\n", "did you mean 'dtype'"),
         ('m,n,k,name\n1,2,3,"open\n4,5,6,b\n', "row 2 is never closed"),
@@ -83,6 +85,11 @@ def test_a_bad_row_is_listed_by_its_line_and_the_rest_go_on(tmp_path, row, reaso
 def test_a_file_that_cannot_be_used_names_the_cause(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, text)
+
+
+def test_a_row_of_totals_is_no_shape(tmp_path):
+    workload = read(tmp_path, CLEAN + "Total,316,5096,576,,1,3\n")
+    assert len(workload.entries) == 2 and "totals" in workload.skipped[0].reason
 
 
 def test_the_vendors_attention_columns(tmp_path):
