@@ -5,10 +5,11 @@ from fnmatch import fnmatchcase
 
 from derivations.finding import Finding
 from derivations.isolation import judged_apart
-from derivations.sheet import Claim, Sheet, about, published_sheets, read_sheet
+from derivations.sheet import Claim, Sheet, published_sheets, read_sheet
 from opt_model.errors import unknown
 from opt_model.files import StrPath
 from opt_model.hardware import Chip, load_chip
+from opt_model.layouts.layout import naming
 
 
 def audit(
@@ -26,7 +27,7 @@ def audit(
             for found in judged(sheet, chosen, chip, steps)
         ]
     [(sheet, chosen)] = _chosen([read_sheet(claims)], wanted)
-    with about(claims):
+    with naming(str(claims)):
         return judged_apart(sheet, chosen, chip, steps)
 
 

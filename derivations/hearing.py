@@ -9,11 +9,12 @@ import sympy
 from derivations.deciding import fixed_by
 from derivations.printing import tidied
 from derivations.scope import Built, Scope
-from derivations.sheet import Claim, Source, about, listed
+from derivations.sheet import Claim, Source, listed
 from derivations.stated import NUMBER, numbers_in
 from derivations.symbols import Sym, is_condition, substituted
 from opt_model.algebra.formula import Call, parse
 from opt_model.errors import InputError, shown
+from opt_model.layouts.layout import naming
 
 _COMPARISONS = ("<", "<=", ">", ">=", "==")
 
@@ -23,7 +24,7 @@ class Hearing:
         self.scope, self.claim = scope, claim
         self.stated = str(claim.stated)
         self.built: list[Built] = []
-        with about(f"claim {claim.id}"):
+        with naming(f"claim {claim.id}"):
             self.constants = scope.changed(scope.constants, claim.chip)
             self.printed = numbers_in(self.stated)
             self._stated_names = {f"stated_{i}": number.value for i, number in enumerate(self.printed, 1)}
@@ -76,7 +77,7 @@ class Hearing:
         return constants | fixed_by(self.scope, premises)[0]
 
     def _build(self, key: str, source: Source, condition: bool | None) -> Sym:
-        with about(key):
+        with naming(key):
             built = self.scope.build(source, self._stated_names)
             if condition not in (None, is_condition(built.expr)):
                 raise InputError(f"{shown(source)} must be " + ("a comparison" if condition else "a quantity"))

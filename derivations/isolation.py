@@ -121,5 +121,7 @@ def serve() -> None:
                 send(_unjudged(sheet, hearing.claim, f"SymPy failed on it with {type(error).__name__}"))
     except InputError as error:
         send(error)
-    except RecursionError:
-        send(InputError("its definitions are nested too deeply"))
+    except MemoryError:
+        pass  # the parent reads silence as a limit
+    except Exception as error:
+        send(InputError(f"SymPy cannot build its formulas: {type(error).__name__}"))

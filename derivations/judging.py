@@ -10,8 +10,8 @@ from derivations.explaining import Explanation
 from derivations.finding import VERDICTS, Finding, Value, Verdict
 from derivations.hearing import Hearing
 from derivations.printing import as_number, rounded_text, text
-from derivations.sheet import about
 from derivations.symbols import Sym
+from opt_model.layouts.layout import naming
 
 
 class _Ruling(NamedTuple):
@@ -23,7 +23,7 @@ class _Ruling(NamedTuple):
 
 def judge(hearing: Hearing, with_steps: bool = False) -> Finding:
     claim, explanation = hearing.claim, Explanation(hearing)
-    with about(f"claim {claim.id}"):
+    with naming(f"claim {claim.id}"):
         ruling = _on_numbers(hearing) if hearing.goal is None else _on_goal(hearing, hearing.constants)
         derived, on_chip = _right_values(hearing, ruling)
         return Finding(

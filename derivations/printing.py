@@ -99,6 +99,8 @@ def tidied(expr: Sym) -> Sym:
     """The shortest of a few equal forms."""
     if is_condition(expr) or expr.is_Atom or expr.count_ops() > _SHORT:
         return expr
+    extremes = expr.atoms(sympy.Max, sympy.Min)
+    expr = expr.xreplace({each: each.func(*map(tidied, each.args), evaluate=False) for each in extremes})
     masks = {part: sympy.Dummy() for part in expr.atoms(sympy.Function, sympy.Max, sympy.Min)}
     plain, parts = expr.xreplace(masks), {mask: part for part, mask in masks.items()}
     if any(power.exp.is_Rational and abs(power.exp) > 3 for power in plain.atoms(sympy.Pow)):

@@ -9,11 +9,12 @@ import sympy
 
 from derivations import symbols
 from derivations.model import CHIP_SYMBOLS, constants_of, model_functions
-from derivations.sheet import Sheet, Source, Variable, about, listed
+from derivations.sheet import Sheet, Source, Variable, listed
 from derivations.symbols import Sym, exact, is_condition, substituted
 from opt_model.algebra.formula import Function, Target, parse
 from opt_model.errors import InputError, shown, unknown
 from opt_model.hardware import PARAMETERS, Chip, load_chip
+from opt_model.layouts.layout import naming
 
 
 class Built(NamedTuple):
@@ -37,7 +38,7 @@ class Scope:
         self._defined: dict[str, Built] = {}
         self._uses: dict[str, tuple[str, ...]] = {}
         for name, source in sheet.define.items():
-            with about(f"definition {name}"):
+            with naming(f"definition {name}"):
                 self._uses[name] = parse(source).names
                 if later := [
                     used
@@ -47,9 +48,9 @@ class Scope:
                     raise InputError(f"it uses {later[0]}, which must be defined above it")
         self.on_chip = constants_of(chip)
         self._chip = chip
-        with about("[chip]"):
+        with naming("[chip]"):
             self.constants = self.changed(self.on_chip, sheet.chip)
-        with about("assume"):
+        with naming("assume"):
             self.assumptions = [self.build(source).expr for source in listed(sheet.assume)]
             if not all(map(is_condition, self.assumptions)):
                 raise InputError("each assumption must be a comparison")
@@ -65,7 +66,7 @@ class Scope:
         for name, source in entries.items():
             if name not in PARAMETERS:
                 raise unknown("chip parameter", name, values)
-            with about(name):
+            with naming(name):
                 if name not in values:
                     raise InputError("derivations use the nominal rates, so they do not read it")
                 value = parse(source).build(Target(exact, symbols.OPERATORS, symbols.FUNCTIONS), values)
@@ -84,7 +85,7 @@ class Scope:
         ordered = [name for name in self._uses if name in needed]
         for name in ordered:
             if name not in self._defined:
-                with about(f"definition {name}"):
+                with naming(f"definition {name}"):
                     self._defined[name] = self._built(self.sheet.define[name], {})
         return {name: self._defined[name] for name in ordered}
 

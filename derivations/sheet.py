@@ -3,8 +3,7 @@
 import keyword
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from math import isfinite
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,6 +13,7 @@ import msgspec
 from opt_model.errors import InputError, shown, unknown
 from opt_model.files import StrPath, read_toml
 from opt_model.hardware import PARAMETERS
+from opt_model.layouts.layout import naming
 
 FORMAT = 1
 MAX_ENTRIES = 1000  # claims, and definitions, variables and assumptions likewise
@@ -69,22 +69,13 @@ def listed(entry: Any) -> tuple[Any, ...]:
     return entry if isinstance(entry, tuple) else (entry,)
 
 
-@contextmanager
-def about(place: object) -> Iterator[None]:
-    """Says where in a file an error lies."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
-
-
 def published_sheets() -> list[Sheet]:
     return [read_sheet(Path(__file__).with_name("claims") / f"{note}.toml") for note in NOTES]
 
 
 def read_sheet(path: StrPath) -> Sheet:
     data = read_toml(path)
-    with about(path):
+    with naming(str(path)):
         if (version := data.get("format", FORMAT)) != FORMAT:
             raise InputError(f"claims format {shown(version)} is unknown to this release, which reads {FORMAT}")
         _check_keys(data, Sheet)
@@ -108,7 +99,7 @@ def _check_keys(data: object, kind: type[msgspec.Struct]) -> None:
 
 
 def _converted(data: Any, kind: type[msgspec.Struct], place: str) -> Any:
-    with about(place):
+    with naming(place):
         _check_keys(data, kind)
         if isinstance(data, dict):
             data = {key: _one_line(key, value) for key, value in data.items()}
@@ -127,7 +118,7 @@ def _one_line(key: str, value: Any) -> Any:
     if not isinstance(value, str):
         return value
     line = " ".join(value.split())
-    if len(line) > MAX_TEXT or not line.isprintable():
+    if len(line) > MAX_TEXT or re.search(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", line):
         raise InputError(f"{key} must be printable text of at most {MAX_TEXT:,} characters")
     return line
 
@@ -151,7 +142,7 @@ def _check(sheet: Sheet) -> None:
         if count > 1 or not 0 < len(claim_id) <= 80:
             raise InputError(f"each claim needs an id of its own, of 1 to 80 characters, unlike {shown(claim_id)}")
     for claim in sheet.claim:
-        with about(f"claim {claim.id}"):
+        with naming(f"claim {claim.id}"):
             if claim.holds and claim.exists:
                 raise InputError("give holds or exists, not both")
             if not (claim.holds or claim.exists or (claim.value != () and claim.stated != "")):
