@@ -44,7 +44,8 @@ def own_chip(family="950", **changes):
 
 def shrunken_chip(rng):
     """Buffers that small problems fill, and constants from anywhere in their plausible ranges."""
-    constants = {name: rng.uniform(*p.plausible) for name, p in PARAMETERS.items() if p.plausible}
+    apart = random.Random(rng.getrandbits(32))  # so that a new constant changes no problem that is drawn later
+    constants = {name: apart.uniform(*p.plausible) for name, p in PARAMETERS.items() if p.plausible}
     constants |= {name: rng.choice((0, 30)) for name in ("tail_cycles", "barrier_cycles") if rng.random() < 0.7}
     sizes = {
         "cores": (2, 3, 4, 5, 6),

@@ -161,3 +161,9 @@ def test_a_partial_tile_fits_a_slot_of_256_by_256():
 def test_a_side_may_exceed_256():
     result = solve(Matmul(64, 4096, 4096), own_chip(), fix={"base_n": 1024})
     assert result.status == "optimal" and result.buffers["l0b"].used <= 64 * KIB
+
+
+def test_only_a_pinned_band_may_be_taller_than_the_grid():
+    problem, chip = Matmul(512, 4096, 4096), own_chip(l2_bytes=1 << 22)
+    assert solve(problem, chip, fix=ASW).plan.band <= 2
+    assert solve(problem, chip, fix=ASW | {"band": 9}).cycles == solve(problem, chip, fix=ASW | {"band": 2}).cycles

@@ -13,7 +13,7 @@ from opt_model.matmul.replay import Inputs, replay
 from opt_model.matmul.replay.memory import Tensor
 from opt_model.matmul.replay.order import tail_of, waves_of
 from tests.matmul.cases import KINDS, PAIRS, evaluated, legal_case, own_chip
-from tests.matmul.oracles import check_replay
+from tests.matmul.oracles import check_replay, dense_product
 
 CHIP = own_chip()
 STEPS = {"base_k": 64, "l1_k": 128, "l1_buffers": 3, "l0_buffers": 2, "l0c_buffers": 2, "output": "direct"}
@@ -92,6 +92,14 @@ def test_a_block_that_straddles_scale_groups_has_room_for_both():
 def test_a_k_slice_that_starts_inside_a_group_pays_for_its_scales():
     problem = Matmul(16, 16, 64, b_dtype="int4", group_size=64)
     check_replay(evaluated(problem, CHIP, {"branch": "stream_k", "split_k": 2}))
+
+
+@pytest.mark.parametrize("storage", [{"b_dtype": "int4"}, {"dtype": "mxfp4", "trans_b": True}])
+def test_four_bit_operands_with_odd_sides_replay_within_the_charge(storage):
+    result = evaluated(Matmul(35, 51, 77, batch_a=3, batch_b=3, **storage), CHIP, TILED)
+    run = replay(result.problem, CHIP, result.plan)
+    assert np.array_equal(run.output, dense_product(result.problem, run.inputs))
+    assert 0 <= result.counts["read_bytes"] - run.counts["read_bytes"] <= result.counts["tiles"]
 
 
 def test_a_tile_larger_than_the_matrix_is_reserved_in_full_and_its_work_clipped():

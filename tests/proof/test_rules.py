@@ -88,10 +88,11 @@ def test_a_range_that_reaches_past_what_an_operation_allows_is_refused(op, opera
         RULES[op](*operands)
 
 
-def test_a_table_of_fixed_variables_never_crashes_the_checker():
+@pytest.mark.parametrize("tree", [".", "a.."])
+def test_a_table_of_fixed_variables_never_crashes_the_checker(tree):
     rival = model([(0, 1), (4, 4), (7, 7)], [["lookup", 0, 1, 2]], 3)
     with pytest.raises(Rejected):
-        check(certificate([(model([(0, 0)], [["const", 5]], 1), "."), (rival, "a..")], 5, [0]))
+        check(certificate([(model([(0, 0)], [["const", 5]], 1), "."), (rival, tree)], 5, [0]))
 
 
 def test_a_bad_leaf_is_found_wherever_it_falls_in_a_batch(monkeypatch):
