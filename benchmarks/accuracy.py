@@ -69,8 +69,7 @@ def roofline_predictions(calibration, operator):
     return [p._replace(held_out_us=time) for p, time in zip(kept, held_out, strict=True)]
 
 
-def print_table(calibration):
-    roofline = [p for operator in ("matmul", "attention") for p in roofline_predictions(calibration, operator)]
+def print_table(calibration, roofline):
     for ours, theirs in zip(calibration.scores, scores(roofline, by_series=True), strict=True):
         cells = [f"{s.median:.1%} / {s.p90:.1%}" for s in (ours.after, ours.before, theirs.after)]
         print(f"| {ours.series or ours.operator} | {ours.timing} | {ours.rows} |", " | ".join(cells), "|")
@@ -123,8 +122,11 @@ def main():
         if args.write:
             write_profile(calibration)
     print("| Set | Timing | Rows | Fitted | Unfitted | Fitted roofline |")
+    rooflines = []
     for calibration in calibrations:
-        print_table(calibration)
+        roofline = [p for operator in ("matmul", "attention") for p in roofline_predictions(calibration, operator)]
+        print_table(calibration, roofline)
+        rooflines += roofline
     groups = {}
     for path in args.paths:
         with open(path, newline="") as file:
@@ -139,7 +141,7 @@ def main():
     for name, rows in series.items():
         print_rows(f"the worst of {name}", sorted(rows, key=lambda p: -abs(ratio(p) - 1))[:8])
     if args.plot:
-        report.plot(predictions, args.plot)
+        report.plot([p for p in predictions if p.measurement.timing != "unknown"], args.plot, rooflines)
 
 
 if __name__ == "__main__":

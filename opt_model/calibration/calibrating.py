@@ -23,6 +23,7 @@ MIN_SHAPES = 8
 FIT_CALLS = 300
 _JITTERS = (0.15, 0.12, 0.08, 0.04)  # for each round of solves, as a share of each constant's range
 _CASES_PER_JITTER = 10
+_SWEEP_POWER = 0.7  # a kind of timing weighs as this power of its number of calls
 _UNTUNED_WEIGHT = 0.2  # such a row shows what a poor tiling costs, but its kernel may be poor in other ways too
 
 
@@ -191,10 +192,10 @@ def _kind(row: Measurement) -> tuple[str, str]:
 
 
 def _weights(rows: Sequence[Measurement], cases: Sequence[int], seen: Mask) -> Floats:
-    """Repeats of one call share a weight, and a kind of timing weighs as the square root of its number of calls."""
+    """Repeats of one call share a weight, and a long sweep does not drown a few times of another kind."""
     keys = [(_kind(row), row.tuned, case) for row, case in zip(rows, cases, strict=True)]
     used = list(compress(keys, seen))
     repeats = Counter(used)
     in_all, in_use = (Counter(kind for kind, _, _ in set(each)) for each in (keys, used))
-    shares = {kind: in_all[kind] ** 0.5 / count for kind, count in in_use.items()}
+    shares = {kind: in_all[kind] ** _SWEEP_POWER / count for kind, count in in_use.items()}
     return np.array([shares[key[0]] * (1 if key[1] else _UNTUNED_WEIGHT) / repeats[key] for key in used])

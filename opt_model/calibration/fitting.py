@@ -75,7 +75,9 @@ class Fit:
             covariance = np.zeros((len(self.free), len(self.free)))
             covariance[np.ix_(self.free, self.free)] = np.linalg.inv(slopes.T @ slopes)
             moves = self.point - self.start
-            i = doubted[np.argmin(moves[doubted] ** 2 / covariance[doubted, doubted])]
+            strengths = moves[doubted] ** 2 / covariance[doubted, doubted]
+            # An effect that was switched off goes first: it stays only if no other constant can stand in for it.
+            i = doubted[np.lexsort((strengths, self.start[doubted] > 0))[0]]
 
             # The others make up for it: not at all, as far as their slopes say, or else by a fit of their own.
             kept = self.point

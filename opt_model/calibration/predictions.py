@@ -61,7 +61,7 @@ class Predictor:
             self._tapes.append((self._tape(plans), [plan.case for plan in plans]))
 
     def estimate(self, points: Floats) -> Floats:
-        """The best prepared plan's time for each case, at each column of `points`, which has a row for each constant."""
+        """Each case's best prepared plan's time, at each column of `points`, which has a row for each constant."""
         best = np.full((len(self.cases), points.shape[1]), np.inf)
         for tape, numbers in self._tapes:
             np.minimum.at(best, numbers, tape(points))

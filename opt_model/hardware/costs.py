@@ -55,9 +55,7 @@ def row_waste_bytes(chip: Chip, row_bytes: Term, pitch_bytes: int) -> Term:
     unaligned: Term = pitch_bytes > chip.line_bytes
     if unaligned and pitch_bytes % chip.line_bytes == 0:  # after a row that ends inside a line, the next starts there
         unaligned = both(rest_bytes >= 1, row_bytes > chip.line_bytes)
-    same_bank = pitch_bytes > 0 and pitch_bytes % chip.interleave_bytes == 0
-    fixed_bytes = rounded(chip.row_overhead_bytes) + same_bank * rounded(chip.same_bank_row_bytes)
-    return rest_bytes + fixed_bytes + unaligned * rounded(chip.unaligned_row_bytes)
+    return rest_bytes + rounded(chip.row_overhead_bytes) + unaligned * rounded(chip.unaligned_row_bytes)
 
 
 def fixpipe_cycles(chip: Chip, written_bytes: Term, drains: Term) -> Term:

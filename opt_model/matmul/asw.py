@@ -86,7 +86,8 @@ def _decide_tail(model: Model, gemm: Gemm, chip: Chip, grid: Grid) -> tuple[Term
     tail_n = model.decide("tail_n", FRACTAL, most_n, step=FRACTAL, weight=TAIL, pin_may_exceed=True)
     rule = "the tile of the last wave must not be larger than the base tile"
     model.require("tail_within_tile", both(tail_m <= grid.m, tail_n <= grid.n), rule)
-    has_tail = either(tail_m < grid.m, tail_n < grid.n)
+    differs = either(tail_m < grid.m, tail_n < grid.n)
+    has_tail = 1 if "tail" in model.pins else differs  # the pin demands as much, and a constant shortens the proof
 
     # Otherwise the solver would idle cores just to have a small last wave to cut.
     may_cut = both(grid.cores >= chip.cores, grid.earlier_waves >= 1)
@@ -98,7 +99,7 @@ def _decide_tail(model: Model, gemm: Gemm, chip: Chip, grid: Grid) -> tuple[Term
     model.require("tail_fits_one_wave", implies(has_tail, pieces <= chip.cores), rule)
     rows, columns = waves.clipped(gemm, grid.m, grid.n)
     split_pieces = grid.last_tiles * ceil_div(rows, tail_m) * ceil_div(columns, tail_n)
-    model.derive("tail", has_tail * (1 + (split_pieces > chip.cores)), ("none", "split", "retile"))
+    model.derive("tail", differs * (1 + (split_pieces > chip.cores)), ("none", "split", "retile"))
     # On every legal point these are the tail's own sides. Said this way, the proof need not look for that.
     return select(may_cut, minimum(tail_m, grid.m), grid.m), select(may_cut, minimum(tail_n, grid.n), grid.n), has_tail
 

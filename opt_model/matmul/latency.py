@@ -54,8 +54,22 @@ def shared_cycles(
     evicted_bytes = minimum(gemm.out_bytes, maximum(0, excess_bytes))
     model.counts |= {"read_bytes": read_bytes, "hbm_read_bytes": missed_bytes, "written_bytes": gemm.out_bytes}
     hbm_rate = chip.hbm_peak_rate * chip.hbm_efficiency
-    cycles = costs.shared_read_cycles(chip, read_bytes, missed_bytes) + over(evicted_bytes + waste_bytes, hbm_rate)
-    return Shared(cycles, over(missed_bytes, hbm_rate))
+    conflict_bytes = share_of(missed_bytes, chip.same_channel_loss * _share_on_one_channel(chip, gemm))
+    lost_bytes = evicted_bytes + waste_bytes + conflict_bytes
+    cycles = costs.shared_read_cycles(chip, read_bytes, missed_bytes) + over(lost_bytes, hbm_rate)
+    return Shared(cycles, over(missed_bytes + conflict_bytes, hbm_rate))
+
+
+def _share_on_one_channel(chip: Chip, gemm: Gemm) -> float:
+    """The share of the inputs whose rows lie a multiple of HBM's interleave apart."""
+    a_bytes = gemm.a.batch * gemm.a_bytes
+    operands = (gemm.a, gemm.m, a_bytes), (gemm.b, gemm.n, gemm.input_bytes - a_bytes)
+    return sum(
+        size / gemm.input_bytes
+        for operand, extent, size in operands
+        if not operand.nz
+        and (gemm.k if operand.k_contiguous else extent) * operand.bits % (8 * chip.interleave_bytes) == 0
+    )
 
 
 def set_latency(model: Model, chip: Chip, core: Core, work: Work, shared: Shared, ramps: Ramps) -> None:
@@ -67,7 +81,8 @@ def set_latency(model: Model, chip: Chip, core: Core, work: Work, shared: Shared
 
     # The cores that start early keep the shared bandwidth busy, so only the last core's own work waits for its start.
     late_start = costs.rounded(chip.core_start_cycles)
-    loading = maximum(work.mte2, work.vector, shared.cycles - late_start)
+    # A port that is nearly full cannot keep up with it all the time.
+    loading = maximum(work.mte2, work.vector, shared.cycles - late_start + share_of(work.mte2, chip.overlap_loss))
     first_load = minimum(ramps.first_load, loading)
     waiting = maximum(first_load, share_of(shared.on_hbm, chip.miss_stall) - late_start)
     overlapped = maximum(waiting + computing, loading + ramps.last_chunk)

@@ -54,29 +54,46 @@ def render(calibration: "Calibration", output: StrPath) -> str:
     return "\n".join([*lines, f"wrote {output}"])
 
 
-def plot(predictions: Sequence["Prediction"], path: StrPath) -> None:
+def plot(predictions: Sequence["Prediction"], path: StrPath, roofline: Sequence["Prediction"] = ()) -> None:
     """Held-out predictions against measured times, with a panel for each set of tuned rows."""
-    groups: dict[str, list[Prediction]] = defaultdict(list)
-    for prediction in predictions:
-        if (row := prediction.measurement).tuned:
-            groups[_label(row.series, row.problem.operator, row.timing)].append(prediction)
+    groups, beside = _by_label(predictions), _by_label(roofline)
     labels = sorted(sorted(groups, key=lambda label: -len(groups[label]))[:_PANELS_SHOWN])
     columns = min(3, len(labels))
     rows = -(-len(labels) // columns)
     figure = new_figure(max(5, 3.7 * columns), 3.7 * rows)
     for place, label in enumerate(labels, 1):
-        _panel(figure.add_subplot(rows, columns, place), label, groups[label])
+        _panel(figure.add_subplot(rows, columns, place), label, groups[label], beside[label])
     figure.supxlabel("measured time (µs)")
     figure.supylabel("predicted on held-out shapes (µs)")
     save_figure(figure, path)
 
 
-def _panel(axes: "Axes", label: str, group: Sequence["Prediction"]) -> None:
+def _by_label(predictions: Sequence["Prediction"]) -> dict[str, list["Prediction"]]:
+    groups: dict[str, list[Prediction]] = defaultdict(list)
+    for prediction in predictions:
+        if (row := prediction.measurement).tuned:
+            groups[_label(row.series, row.problem.operator, row.timing)].append(prediction)
+    return groups
+
+
+def _panel(axes: "Axes", label: str, group: Sequence["Prediction"], roofline: Sequence["Prediction"]) -> None:
     measured, predicted = [p.measurement.duration_us for p in group], [p.held_out_us for p in group]
     ends = min(measured + predicted) / 1.5, max(measured + predicted) * 1.5
     axes.fill_between(ends, [0.8 * end for end in ends], [1.2 * end for end in ends], color="0.87", label="within 20%")
     axes.plot(ends, ends, color="0.45", linewidth=0.7)
-    axes.scatter(measured, predicted, s=10, alpha=0.7, linewidths=0, zorder=3, label=f"{len(group)} rows")
+    if roofline:
+        points = zip(*((p.measurement.duration_us, p.held_out_us) for p in roofline), strict=True)
+        axes.scatter(*points, s=12, marker="+", color="tab:orange", linewidths=0.6, label="fitted roofline")
+    axes.scatter(
+        measured,
+        predicted,
+        s=10,
+        alpha=0.7,
+        linewidths=0,
+        zorder=3,
+        color="tab:blue",
+        label=f"model, {len(group)} rows",
+    )
     axes.set(xscale="log", yscale="log", xlim=ends, ylim=ends)
     axes.set_title(literal(label), fontsize=10)
     axes.legend(loc="upper left", frameon=False, fontsize=8)
