@@ -60,7 +60,10 @@ _RELAXED = {
 
 
 def at_nominal_rates(chip: Chip) -> Chip:
-    """The chip with no start-up or loss, on which each core moves `ddr_rate` and `l2_rate` bytes a cycle."""
+    """The chip with no start-up or loss, on which each core moves `ddr_rate` and `l2_rate` bytes a cycle.
+
+    A fitted constant is either a factor, named so that it ends as below, or a cost that its least value switches off.
+    """
     neutral: dict[str, Any] = {
         name: 1 if name.endswith(("_efficiency", "_gain", "_usable")) else PARAMETERS[name].least for name in _FITTED
     }

@@ -7,7 +7,7 @@ from sympy.printing.str import StrPrinter
 
 from derivations.finding import Step, number_text
 from derivations.procedures import Procedure
-from derivations.symbols import Sym, is_condition
+from derivations.symbols import Sym, is_condition, opaque_parts
 from opt_model.errors import InputError
 
 _LARGEST = 1e300
@@ -101,7 +101,7 @@ def tidied(expr: Sym) -> Sym:
         return expr
     extremes = expr.atoms(sympy.Max, sympy.Min)
     expr = expr.xreplace({each: each.func(*map(tidied, each.args), evaluate=False) for each in extremes})
-    masks = {part: sympy.Dummy() for part in expr.atoms(sympy.Function, sympy.Max, sympy.Min)}
+    masks = {part: sympy.Dummy() for part in opaque_parts(expr)}
     plain, parts = expr.xreplace(masks), {mask: part for part, mask in masks.items()}
     if any(power.exp.is_Rational and abs(power.exp) > 3 for power in plain.atoms(sympy.Pow)):
         return expr

@@ -203,8 +203,10 @@ class _Prover:
                 side = sum(allowed) * sign
                 bounds[side].append((lead * sign, poly.coeff_wrt(i, 0) * sign, 0 in allowed))
             elif sign not in allowed:
-                discriminant = poly.coeff_wrt(i, 1) ** 2 - 4 * lead * poly.coeff_wrt(i, 0)
-                derived.append(Sign(discriminant, _POSITIVE | (allowed & _ZERO)))
+                slope, rest = poly.coeff_wrt(i, 1), poly.coeff_wrt(i, 0)
+                derived.append(Sign(slope**2 - 4 * lead * rest, _POSITIVE | (allowed & _ZERO)))
+                if self.positive[i]:  # it has a positive root, so its coefficients change sign
+                    derived.append(Either([[Sign(part, frozenset((-sign,)))] for part in (slope, rest)]))
         for (a, b, reaches), (c, d, also_reaches) in product(bounds[1], bounds[-1]):
             derived.append(Sign(b * c - d * a, _POSITIVE | _ZERO if reaches and also_reaches else _POSITIVE))
         return self.impossible(derived, others)

@@ -139,7 +139,7 @@ def derivation_markdown(finding: Finding, chip_name: str) -> str:
 def crossings_table(crossings: Sequence["Crossing"], chip_name: str, markdown: bool = False) -> str:
     def cells(side: "Side | None", derived: float) -> tuple[str, str]:
         if side is None:
-            return "never", ""
+            return "not reached", ""
         moved = f"{side.value:.4g} ({side.value / derived - 1:+.0%})"
         return moved, f"{side.slowest_before or 'none'}, {side.slowest_from}"
 

@@ -42,6 +42,11 @@ def as_root(expr: Sym) -> tuple[Sym, int, int] | None:
     return None
 
 
+def opaque_parts(expr: Sym) -> list[Sym]:
+    """What is not arithmetic in `expr`, in an order that is the same on every run."""
+    return sorted(expr.atoms(sympy.Function, sympy.Max, sympy.Min), key=sympy.default_sort_key)
+
+
 def is_condition(expr: Sym) -> bool:
     return not isinstance(expr, sympy.Expr)
 
@@ -147,7 +152,7 @@ def solution(equation: Sym, unknown: Sym) -> Sym:
     if not isinstance(equation, sympy.Eq) or not unknown.is_Symbol:
         raise InputError("solve() takes an equation and a variable, as in solve(cube == load, M)")
     gap = equation.lhs - equation.rhs
-    masks = {part: sympy.Dummy(real=True) for part in gap.atoms(sympy.Function, sympy.Max, sympy.Min)}
+    masks = {part: sympy.Dummy(real=True) for part in opaque_parts(gap)}
     if any(part.has(unknown) for part in masks):
         raise InputError(f"cannot solve for {unknown} inside min, max, a root, a rounding or an if")
     real = sympy.Dummy(positive=True) if unknown.is_positive else sympy.Dummy(real=True)

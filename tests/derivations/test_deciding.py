@@ -18,6 +18,7 @@ VARIABLES = {"x": {}, "y": {}, "z": {"least": -5}, "i": {"least": 1, "step": 1},
     [
         "(x + y) / 2 >= sqrt(x * y)",
         "x * y / (x + y) <= (x + y) / 4",
+        "x * y / (x + y) <= (x + y) / 4 + 1",
         "x * y / (x + y) < min(x, y)",
         "x**2 - x * y + y**2 > 0",
         "z**4 - 2 * z + 2 > 0",
