@@ -23,7 +23,7 @@ MIN_SHAPES = 8
 FIT_CALLS = 300
 _JITTERS = (0.15, 0.12, 0.08, 0.04)  # for each round of solves, as a share of each constant's range
 _CASES_PER_JITTER = 10
-_SWEEP_POWER = 0.7  # a kind of timing weighs as this power of its number of calls
+_SWEEP_POWER = 0.55  # a kind of timing weighs as this power of its number of calls
 _UNTUNED_WEIGHT = 0.2  # such a row shows what a poor tiling costs, but its kernel may be poor in other ways too
 
 

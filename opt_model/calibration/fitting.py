@@ -12,7 +12,7 @@ from opt_model.calibration.tape import Floats
 
 Mask = NDArray[np.bool_]
 
-_LINEAR_FROM = 0.06  # a larger error counts by its size and not by its square, so that an outlier cannot steer
+_OUTLIER = 0.12  # Cauchy's loss: beyond this error a row pulls less and less, as it may time a poor kernel
 _LEAST_NOISE = 0.005  # the repeatability of the best timings
 _PRIOR_WIDTH = 0.3  # how far a constant is expected to move, as a share of its range
 _SLOPE_STEP = 0.004
@@ -49,7 +49,7 @@ class Fit:
         self.start = start
         self.point = start.copy()
         self.free: Mask = np.ones(len(start), dtype=bool)
-        self._noise = _LINEAR_FROM
+        self._noise = _OUTLIER / 2
 
     def descend(self) -> None:
         """Fit every free constant, from the present point."""
@@ -102,7 +102,7 @@ class Fit:
 
     def _residuals(self, points: Floats) -> Floats:
         errors = self._misfit(points)
-        softened: Floats = self._scale * errors * np.sqrt(2 / (1 + np.hypot(1, errors / _LINEAR_FROM)))
+        softened: Floats = self._scale * np.sign(errors) * _OUTLIER * np.sqrt(np.log1p((errors / _OUTLIER) ** 2))
         return softened
 
     def _penalised(self, points: Floats) -> Floats:

@@ -80,7 +80,8 @@ def _model(name: str, fold: Fold, chip: Chip, pins: Pins, target: str | None) ->
 def _copy_cycles(chip: Chip, copied_bytes: int) -> Term:
     """A kernel of its own, in which all cores read the bytes and write them again."""
     writing = costs.fixpipe_cycles(chip, -(-copied_bytes // chip.cores), 1)
-    return costs.launch_cycles(chip) + costs.shared_read_cycles(chip, copied_bytes, copied_bytes) + writing
+    starting = costs.launch_cycles(chip) + costs.rounded(chip.core_start_cycles)
+    return starting + costs.shared_read_cycles(chip, copied_bytes, copied_bytes) + writing
 
 
 def _impossible(pins: Pins, reasons: dict[str, str]) -> Model:
