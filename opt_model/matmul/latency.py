@@ -75,18 +75,22 @@ def _share_on_one_channel(chip: Chip, gemm: Gemm) -> float:
 def set_latency(model: Model, chip: Chip, core: Core, work: Work, shared: Shared, ramps: Ramps) -> None:
     """Make the busiest core's time the model's cost."""
     # With one buffer, a producer and its consumer take turns. With two, only their ramps add.
-    computing = maximum(work.cube, work.mte1) + select(core.l0_buffers <= 1, minimum(work.cube, work.mte1), ramps.step)
     earlier_drains = maximum(0, work.fixpipe - ramps.last_drain)
-    computing += (core.l0c_buffers <= 1) * share_of(earlier_drains, chip.drain_stall)
+    stalls = select(core.l0_buffers <= 1, minimum(work.cube, work.mte1), ramps.step)
+    stalls += (core.l0c_buffers <= 1) * share_of(earlier_drains, chip.drain_stall)
+    computing = maximum(work.cube, work.mte1) + stalls
 
     # The cores that start early keep the shared bandwidth busy, so only the last core's own work waits for its start.
+    # A port that is nearly full cannot keep up with that bandwidth all the time.
     late_start = costs.rounded(chip.core_start_cycles)
-    # A port that is nearly full cannot keep up with it all the time.
     loading = maximum(work.mte2, work.vector, shared.cycles - late_start + share_of(work.mte2, chip.overlap_loss))
     first_load = minimum(ramps.first_load, loading)
-    waiting = maximum(first_load, share_of(shared.on_hbm, chip.miss_stall) - late_start)
-    overlapped = maximum(waiting + computing, loading + ramps.last_chunk)
-    overlapped = maximum(overlapped, share_of(loading + computing, chip.overlap_limit))  # near equals stall each other
+    overlapped = maximum(
+        first_load + computing,
+        loading + ramps.last_chunk,
+        share_of(loading + computing, chip.overlap_limit),  # near equals stall each other
+        share_of(shared.on_hbm, chip.miss_stall) - late_start + work.cube + stalls,  # two buffers hide L2, not HBM
+    )
     overlapped += share_of(minimum(loading, computing), chip.overlap_loss)
     multiplied = select(core.l1_buffers <= 1, loading + computing, overlapped)
 
