@@ -20,7 +20,7 @@ def main(path: str) -> None:
         problem, rows = entry.problem, len(entry.rows)
         assert isinstance(problem, Matmul)
         chosen, pins = choose(problem, chip), propose(problem, chip).pins
-        if chosen is None or pins is None:
+        if chosen is None or chosen.dropped:
             outcomes["no plan" if chosen is None else "illegal: leaves out part of the result"] += rows
         elif (theirs := solve(problem, chip, fix=pins)).cycles is None:
             overflows = any(each.over_bytes for each in theirs.conflict)

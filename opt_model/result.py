@@ -62,6 +62,7 @@ class Result:
     advice: Advice | None = None
     top: tuple["Result", ...] = ()  # best first, starting with this plan
     baselines: Mapping[str, Baseline] = field(default_factory=dict)
+    unrestricted: "Result | None" = None  # under a target, the best plan without it
     proof: Proof | None = field(default=None, repr=False, compare=False)  # None until it has closed
 
     @property
@@ -87,6 +88,13 @@ class Result:
         if self.cycles is None or self.lower_bound_cycles is None:
             return None
         return (self.cycles - self.lower_bound_cycles) / max(1, abs(self.cycles))
+
+    @property
+    def target_loss(self) -> float | None:
+        """The share of time that the target's limits add."""
+        if self.unrestricted is None or not self.unrestricted.cycles or self.cycles is None:
+            return None
+        return self.cycles / self.unrestricted.cycles - 1
 
     @property
     def accuracy(self) -> Accuracy:
@@ -120,6 +128,8 @@ class Result:
             answer["conflict"] = [violation.to_dict() for violation in self.conflict]
         if self.advice:
             answer |= self.advice.to_dict()
+        if self.unrestricted is not None:
+            answer |= {"unrestricted_us": self.unrestricted.latency_us, "target_loss": self.target_loss}
         if self.top:
             answer["top"] = [{"status": entry.status} | entry._plan_dict() for entry in self.top]
         if self.baselines:

@@ -62,6 +62,13 @@ def solve(
     return replace(best, top=tuple(ranked))
 
 
+def with_unrestricted(result: Result, time_limit: float | None = None) -> Result:
+    """A result under a target, with the best plan without that target beside it."""
+    if result.target is None or result.plan is None:
+        return result
+    return replace(result, unrestricted=solve(result.problem, result.chip, fix=result.pins, time_limit=time_limit))
+
+
 def _with_plan(blank: Result, outcome: Outcome) -> Result:
     model, point = outcome.model, outcome.point
     assert model is not None and point is not None

@@ -31,6 +31,8 @@ def _costed(proposal: Proposal, ours: Result) -> Baseline:
     """What the proposal leaves open is completed in the best way, so a predicted gain is never overstated."""
     if proposal.pins is None:
         return Baseline(None, None, proposal.note)
+    if proposal.illegal:
+        return Baseline(dict(proposal.pins), None, f"illegal: {proposal.note}")
     problem: Any = ours.problem
     if proposal.buffer_layout is not None:
         problem = replace(problem, buffer_layout=proposal.buffer_layout)

@@ -15,3 +15,4 @@ class Proposal:
     pins: Pins | None
     note: str = ""
     buffer_layout: str | None = None  # attention: the layout that the plan is meant for
+    illegal: bool = False  # for the reason in `note`, which our constraints cannot see

@@ -20,11 +20,13 @@ def propose(problem: Matmul, chip: Chip) -> Proposal:
     chosen = choose(problem, chip)
     if chosen is None:
         return Proposal(None, "none of the note's generators gives a candidate")
+    pins = _pins(chosen, problem.gemm().k_step)
     if chosen.dropped:
         left_out = " and ".join(f"{count} of the {axis}" for axis, count in chosen.dropped.items())
-        return Proposal(None, f"illegal: the note's {chosen.branch} rounds its split down, and leaves out {left_out}")
+        return Proposal(
+            pins, f"the note's {chosen.branch} rounds its split down, and leaves out {left_out}", illegal=True
+        )
     note = f"the note's {chosen.branch}; its own estimate is {chosen.total_seconds * 1e6:.4g} us"
-    pins = _pins(chosen, problem.gemm().k_step)
     if chosen.grid.k > 1 and "split_k" not in pins:
         note += f"; it splits every tile's K {chosen.grid.k} ways, and our model only the last wave's"
     return Proposal(pins, note)

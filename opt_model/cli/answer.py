@@ -18,7 +18,7 @@ def answer(problem: "Problem", args: argparse.Namespace) -> int:
 
 def solved(problem: "Problem", args: argparse.Namespace) -> tuple["Result", str | None]:
     """The result, and the text of its export if the options ask for one."""
-    from opt_model.solving import solve
+    from opt_model.solving import solve, with_unrestricted
 
     chip, exported = chip_of(args), None
     steering: dict[str, Any] = {
@@ -32,7 +32,7 @@ def solved(problem: "Problem", args: argparse.Namespace) -> tuple["Result", str 
 
         result, exported = export_result(problem, chip, args.export, **steering)
     else:
-        result = solve(problem, chip, **steering)
+        result = with_unrestricted(solve(problem, chip, **steering), args.time_limit)
     if getattr(args, "compare", False):
         from opt_model.baselines.compare import compare
 

@@ -41,7 +41,7 @@ def add_product_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--warm", default="", metavar="a,b", help="operands that are already in L2")
     add_solving(parser)
     parser.add_argument("--compare", action="store_true", help="show the published and the vendor's plan too")
-    parser.add_argument("--target", metavar="NAME", help="keep to a library's limits: catlass, tcube or arch35")
+    parser.add_argument("--target", metavar="NAME", help="keep to the limits of catlass, tcube, arch35 or triton")
     parser.add_argument("--export", metavar="FORMAT", help="catlass, tcube, arch35, header, triton or cpsat")
     parser.add_argument("--plot", metavar="FILE", help="draw the waves and the pipelines (.png, .svg, .pdf)")
 

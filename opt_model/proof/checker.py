@@ -155,7 +155,10 @@ class _Evaluator:
         self._steps.reverse()
 
     def __call__(self, variables: list[Range], kind: _Numbers) -> list[Range]:
-        ranges = variables + self._root[len(variables) :]
+        ranges = list(self._root)  # what has one value stays a number, as a table's entries must
+        for number, (lo, hi) in enumerate(self._root[: len(variables)]):
+            if lo < hi:
+                ranges[number] = variables[number]
         for number, op, operands, signed, finished in self._steps:
             ranges[number] = _apply(op, [ranges[i] for i in operands], signed, kind)
             for i in finished:

@@ -82,8 +82,8 @@ def _panel(axes: "Axes", label: str, group: Sequence["Prediction"], roofline: Se
     axes.fill_between(ends, [0.8 * end for end in ends], [1.2 * end for end in ends], color="0.87", label="within 20%")
     axes.plot(ends, ends, color="0.45", linewidth=0.7)
     if roofline:
-        points = zip(*((p.measurement.duration_us, p.held_out_us) for p in roofline), strict=True)
-        axes.scatter(*points, s=12, marker="+", color="tab:orange", linewidths=0.6, label="fitted roofline")
+        times, estimates = [p.measurement.duration_us for p in roofline], [p.held_out_us for p in roofline]
+        axes.scatter(times, estimates, s=12, marker="+", color="tab:orange", linewidths=0.6, label="fitted roofline")
     axes.scatter(
         measured,
         predicted,

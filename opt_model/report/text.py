@@ -44,8 +44,15 @@ def _verdict(result: Result) -> list[str]:
         f"{result.status}: {result.latency_us:,.2f} us predicted ({result.cycles:,} cycles), "
         f"{distance} the floor of {result.floor_us:,.2f} us",
         f"  {proof}",
+        *([f"  {loss}"] if (loss := target_loss(result)) else []),
         f"  {result.accuracy.line}",
     ]
+
+
+def target_loss(result: Result) -> str:
+    if result.unrestricted is None or result.target_loss is None:
+        return ""
+    return f"a loss of {result.target_loss:.1%} against the unrestricted {result.unrestricted.latency_us:.2f} us"
 
 
 def _plan(result: Result) -> list[str]:

@@ -37,7 +37,7 @@ def render(solved: WorkloadResult) -> str:
             f"{each.entry.count:,}",
             _us(each.result.latency_us),
             *([_us(each.entry.measured_us), _us(each.saving_us)] if measured else [_us(each.total_us)]),
-            *[_percent(each.target_loss)] * bool(solved.target),
+            *[_percent(each.result.target_loss)] * bool(solved.target),
             each.result.bound or "",
             _plan_label(each.result),
             _name(each),

@@ -44,6 +44,8 @@ class _Linear(NamedTuple):
         return _Linear({v: c for v, c in merged.items() if c}, self.offset + factor * other.offset)
 
     def terms(self) -> str:
+        if max(map(abs, (self.offset, *self.coefficients.values()))) >= _ENDLESS:
+            raise OverflowError
         return f"vars:{list(self.coefficients)} coeffs:{list(self.coefficients.values())}"
 
     def __str__(self) -> str:

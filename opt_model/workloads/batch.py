@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -34,7 +34,6 @@ class Request(NamedTuple):
 class Solved:
     entry: Entry
     result: Result  # proved like any other, but the proof itself is not kept
-    unrestricted: Result | None = None  # under a target, the best plan without it
 
     @property
     def total_us(self) -> float | None:
@@ -46,13 +45,6 @@ class Solved:
         measured, predicted = self.entry.measured_total_us, self.total_us
         return None if measured is None or predicted is None else measured - predicted
 
-    @property
-    def target_loss(self) -> float | None:
-        """The share of time that the target's limits add."""
-        if self.unrestricted is None or not self.unrestricted.cycles or self.result.cycles is None:
-            return None
-        return self.result.cycles / self.unrestricted.cycles - 1
-
     def to_dict(self) -> dict[str, Any]:
         entry = self.entry
         answer = {"name": entry.name, "count": entry.count, "rows": list(entry.rows)} | self.result.to_dict()
@@ -60,8 +52,6 @@ class Solved:
         if entry.measured_us is not None:
             answer |= {"measured_us": entry.measured_us, "measured_total_us": entry.measured_total_us}
             answer["saving_us"] = self.saving_us
-        if self.unrestricted is not None:
-            answer |= {"unrestricted_us": self.unrestricted.latency_us, "target_loss": self.target_loss}
         return answer
 
 
@@ -123,8 +113,9 @@ def solve_workload(
     results, skipped = [], list(workload.skipped)
     for entry, answer, unrestricted in zip(workload.entries, answers, answers[-len(free) :], strict=False):
         if isinstance(answer, Result):
-            is_limited = answer.target is not None and isinstance(unrestricted, Result)
-            results.append(Solved(entry, answer, cast(Result, unrestricted) if is_limited else None))
+            if answer.target is not None and isinstance(unrestricted, Result):
+                answer = replace(answer, unrestricted=unrestricted)
+            results.append(Solved(entry, answer))
         else:
             skipped += [Skipped(row, answer) for row in entry.rows] or [Skipped(None, f"{entry.label}: {answer}")]
     if skipped and not results:

@@ -56,6 +56,7 @@ def test_compare_says_why_the_note_has_no_legal_plan(problem, reason):
     baseline = compare(solve(problem)).baselines["published"]
     assert baseline.latency_us is None
     assert reason in baseline.reason
+    assert (baseline.plan is not None) == baseline.reason.startswith("illegal")
 
 
 @pytest.mark.parametrize(

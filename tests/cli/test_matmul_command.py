@@ -141,3 +141,19 @@ def test_a_closed_pipe_is_quiet():
     done = python("-m", "opt_model", "chips", stdout=writer)
     os.close(writer)
     assert (done.returncode, done.stderr) == (141, "")
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    (profile := tmp_path / "board.toml").write_text('name = "昇腾"\nbase = "950"\n', encoding="utf-8")
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = python("-m", "opt_model", "chips", profile, stdout=subprocess.PIPE, env=ascii_only)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "\\u6607\\u817e" in done.stdout
+
+
+def test_a_target_shows_its_loss(run):
+    free = solve(Matmul(64, 64, 65536))
+    limited = json.loads(run("matmul 64 64 65536 --target catlass --json")[1])
+    assert limited["unrestricted_us"] == free.latency_us
+    assert limited["target_loss"] == limited["cycles"] / free.cycles - 1 > 0
+    assert f"a loss of {limited['target_loss']:.1%}" in run("matmul 64 64 65536 --target catlass")[1]

@@ -37,7 +37,7 @@ def export_result(
 ) -> tuple["Result", str]:
     """The best plan that the format can run, and its code. Without a plan, the code is empty."""
     from opt_model.report.exports.writing import export_one
-    from opt_model.solving import solve
+    from opt_model.solving import solve, with_unrestricted
     from opt_model.workloads.batch import Solved
     from opt_model.workloads.workload import Entry
 
@@ -48,5 +48,5 @@ def export_result(
     result = solve(problem, chip, fix=fix, top=top, time_limit=time_limit, target=target)
     if result.plan is None:
         return result, ""
-    unrestricted = solve(problem, chip, fix=fix, time_limit=time_limit) if target else None
-    return result, export_one(Solved(Entry(problem), result, unrestricted), format)
+    result = with_unrestricted(result, time_limit)
+    return result, export_one(Solved(Entry(problem), result), format)

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import asdict
 
 from opt_model import __version__
+from opt_model.report.text import target_loss
 from opt_model.result import Result
 from opt_model.workloads.batch import Solved
 
@@ -23,8 +24,8 @@ def summary(solved: Solved) -> list[str]:
     best = "the best" if result.status == "optimal" else f"within {result.gap or 0:.1%} of the best"
     limits = [f"that {result.target} can run"] * bool(result.target) + ["with these pins"] * bool(result.pins)
     time = " ".join([f"{result.latency_us:.2f} us, {best}", *limits])
-    if solved.unrestricted is not None and solved.target_loss is not None:
-        time += f"; a loss of {solved.target_loss:.1%} against the unrestricted {solved.unrestricted.latency_us:.2f} us"
+    if loss := target_loss(result):
+        time += f"; {loss}"
     return [f"{solved.entry.name}: {title}" if solved.entry.name else title, *operands, time]
 
 
