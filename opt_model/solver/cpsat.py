@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from math import inf
 from typing import NamedTuple
 
-from ortools.sat.python import cp_model
+from ortools.sat.python import cp_model_helper as sat  # `cp_model` wraps this, and imports pandas
 
 from opt_model.algebra import Expr, Model, Point, Term
 from opt_model.algebra.evaluate import spans_over
@@ -209,14 +209,15 @@ def minimise(
         text = " ".join(_Translation(model, domains or {}, at_most).lines)
     except OverflowError:
         return Answer(None, complete=False)
-    problem, solver = cp_model.CpModel(), cp_model.CpSolver()
-    if not problem.proto.parse_text_format(text):
+    problem, parameters, solver = sat.CpModelProto(), sat.SatParameters(), sat.SolveWrapper()
+    if not problem.parse_text_format(text):
         return Answer(None, complete=False)
-    solver.parameters.parse_text_format(_PARAMETERS)
-    solver.parameters.max_time_in_seconds = seconds
-    status = solver.solve(problem)
-    if status not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
-        return Answer(None, complete=status == cp_model.INFEASIBLE)
-    values = solver.response_proto.solution
+    parameters.parse_text_format(_PARAMETERS)
+    parameters.max_time_in_seconds = seconds
+    solver.set_parameters(parameters)
+    response = solver.solve(problem)
+    if (status := response.status) not in (sat.OPTIMAL, sat.FEASIBLE):
+        return Answer(None, complete=status == sat.INFEASIBLE)
+    values = response.solution
     point = {variable.leaf.name: values[number] for number, variable in enumerate(model.variables)}
-    return Answer(point, complete=status == cp_model.OPTIMAL)
+    return Answer(point, complete=status == sat.OPTIMAL)
