@@ -18,7 +18,7 @@ from importlib.util import cache_from_source
 from pathlib import Path
 from typing import NamedTuple
 
-import ortools.sat.python.cp_model  # noqa: F401  (imported once, before the forks)
+import ortools.sat.python.cp_model_helper  # noqa: F401  (imported once, before the forks)
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -20,19 +20,21 @@ class Graph:
     def __init__(self, symbolic: bool = False) -> None:
         self.symbolic = symbolic
         self.nodes: list[Expr] = []
-        self._known: dict[tuple[str, tuple[Term, ...]], Term] = {}
+        self._known: dict[tuple[str | Term, ...], Term] = {}
 
     def leaf(self, name: str, span: Span = _UNBOUNDED) -> Expr:
         return Expr(self, "var", (), span, name)
 
     def node(self, op: str, *args: Term) -> Term:
-        key = (op, args)
-        term = self._known.get(key)
+        term = self._known.get(key := (op, *args))
         if term is None:
             if self.symbolic:
                 span = _UNBOUNDED
+            elif len(args) == 2:  # nearly all nodes; this is the hottest line of building a model
+                a, b = args
+                span = RULES[op](a.span if type(a) is Expr else (a, a), b.span if type(b) is Expr else (b, b))
             else:
-                span = RULES[op](*[arg.span if type(arg) is Expr else (arg, arg) for arg in args])
+                span = RULES[op](*map(span_of, args))
             term = self._known[key] = span[0] if span[0] == span[1] else Expr(self, op, args, span)
         return term
 

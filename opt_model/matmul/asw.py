@@ -1,5 +1,7 @@
 """`asw`: each core takes whole output tiles over all of K. The last wave may use a smaller tile."""
 
+from typing import NamedTuple
+
 from opt_model.algebra import Model, Term, both, ceil_div, either, implies, maximum, minimum, round_up, select
 from opt_model.hardware import Chip
 from opt_model.hardware.costs import FRACTAL, rounded
@@ -9,6 +11,22 @@ from opt_model.matmul.gemm import BIAS_BYTES, Gemm
 from opt_model.matmul.latency import set_latency, shared_cycles, tile_ramps
 from opt_model.matmul.waves import Grid, Streams
 from opt_model.matmul.work import operand_load
+
+
+class _Region(NamedTuple):
+    """In row-major order, the last wave's tiles are whole batches, a full-width strip and the end of one more row."""
+
+    batches: Term
+    strip_height: Term
+    row_height: Term
+    row_width: Term
+
+    def pieces(self, gemm: Gemm, m: Term, n: Term) -> Term:
+        full_width = self.batches * ceil_div(gemm.m, m) + ceil_div(self.strip_height, m)
+        return full_width * ceil_div(gemm.n, n) + ceil_div(self.row_height, m) * ceil_div(self.row_width, n)
+
+    def area(self, gemm: Gemm) -> Term:
+        return (self.batches * gemm.m + self.strip_height) * gemm.n + self.row_height * self.row_width
 
 
 def build(model: Model, gemm: Gemm, chip: Chip) -> None:
@@ -94,19 +112,22 @@ def _decide_tail(model: Model, gemm: Gemm, chip: Chip, grid: Grid) -> tuple[Term
     model.require(
         "tail_after_full_waves", implies(has_tail, may_cut), "a tail needs a full wave on all cores before it"
     )
-    pieces = _retiled_pieces(gemm, grid, tail_m, tail_n)
+    region = _last_region(gemm, grid)
+    pieces = region.pieces(gemm, tail_m, tail_n)
     rule = "the pieces of the last wave must not outnumber the cores"
     model.require("tail_fits_one_wave", implies(has_tail, pieces <= chip.cores), rule)
     rows, columns = waves.clipped(gemm, grid.m, grid.n)
     split_pieces = grid.last_tiles * ceil_div(rows, tail_m) * ceil_div(columns, tail_n)
     model.derive("tail", differs * (1 + (split_pieces > chip.cores)), ("none", "split", "retile"))
-    # On every legal point these are the tail's own sides. Said this way, the proof need not look for that.
-    return select(may_cut, minimum(tail_m, grid.m), grid.m), select(may_cut, minimum(tail_n, grid.n), grid.n), has_tail
+    # On every legal point these are the tail's own sides, since its pieces cover the region. Said this way, the
+    # proof need not look for that.
+    tail_m, tail_n = (select(may_cut, minimum(mine, base), base) for mine, base in ((tail_m, grid.m), (tail_n, grid.n)))
+    share = ceil_div(region.area(gemm), chip.cores)
+    least_m, least_n = minimum(grid.m, ceil_div(share, tail_n)), minimum(grid.n, ceil_div(share, tail_m))
+    return maximum(tail_m, least_m), maximum(tail_n, least_n), has_tail
 
 
-def _retiled_pieces(gemm: Gemm, grid: Grid, tail_m: Term, tail_n: Term) -> Term:
-    """In row-major order, the last tiles are whole batches, a full-width strip and the end of one more row."""
-    across = ceil_div(gemm.n, tail_n)
+def _last_region(gemm: Gemm, grid: Grid) -> _Region:
     per_batch = grid.tile_rows * grid.tile_columns
     batches = grid.last_tiles // per_batch if gemm.batch > 1 else 0
     rest = maximum(0, grid.last_tiles - batches * per_batch)
@@ -116,5 +137,4 @@ def _retiled_pieces(gemm: Gemm, grid: Grid, tail_m: Term, tail_n: Term) -> Term:
     strip_height = maximum(0, strip_rows * grid.m - short_m)
     row_height = maximum(0, grid.m - (strip_rows <= 0) * short_m)
     row_width = maximum(0, row_tiles * grid.n - short_n)
-    full_width = batches * ceil_div(gemm.m, tail_m) + ceil_div(strip_height, tail_m)
-    return full_width * across + ceil_div(row_height, tail_m) * ceil_div(row_width, tail_n)
+    return _Region(batches, strip_height, row_height, row_width)

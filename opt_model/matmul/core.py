@@ -42,7 +42,9 @@ def largest_sides(model: Model, gemm: Gemm, chip: Chip) -> tuple[int, int]:
 
 def decide_core(model: Model, gemm: Gemm, chip: Chip, whole_k_in_l1: bool = False) -> Core:
     # A third and a fourth buffer take space and hide nothing more, so only a pin asks for them.
-    l1_buffers = model.decide("l1_buffers", 1, 4 if "l1_buffers" in model.pins else 2, weight=BUFFERS, large_first=False)
+    l1_buffers = model.decide(
+        "l1_buffers", 1, 4 if "l1_buffers" in model.pins else 2, weight=BUFFERS, large_first=False
+    )
     l0_buffers = model.decide("l0_buffers", 1, 2, weight=BUFFERS)
     l0c_buffers = model.decide("l0c_buffers", 1, 2, weight=DRAIN)
     via_ub = model.choose("output", ("direct", "ub"), weight=DRAIN)

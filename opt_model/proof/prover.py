@@ -14,8 +14,8 @@ from opt_model.proof.tree import Boxes, Tree, joined
 
 # A pass has a fixed cost of several hundred boxes, so small ones are filled up by halving more than once.
 PASS_BOXES = 768
-MAX_PASS_BOXES = 4096
-BEAM_BOXES = 24
+STEP_BOXES = 1024
+BEAM_BOXES = 48
 MAX_NODES = 1 << 26  # of all trees: what a certificate can hold, at under 3 bytes of memory each
 _NODES_FOR_A_FIRST_POINT = 1 << 21  # the deadline waits this long, so that there is a plan to give
 
@@ -42,11 +42,13 @@ class Prover:
         return inf if self.best is None else self.best.cost
 
     def presearch(self) -> None:
-        """Follow only the boxes of lowest bound, for a cost to beat. It may find nothing."""
+        """In each branch, follow only the boxes of lowest bound, for a cost to beat. It may find nothing."""
         for branch in self._order:
-            while self.best is None and not self._spent() and self._step(branch, BEAM_BOXES, gather=False):
+            known = self.best
+            while self.best is known and not self._spent() and self._step(branch, BEAM_BOXES, gather=False):
                 pass
-        self._focus()
+            if self.best is not known:
+                self._focus()
 
     def prune_rivals(self) -> None:
         """Close every branch but the one that holds the best point. A rival that takes the lead is left open."""
@@ -54,7 +56,7 @@ class Prover:
             while self.best.branch != rivals[0] and self._open[rivals[0]]:
                 if self._spent():
                     return
-                self._step(rivals[0], MAX_PASS_BOXES // 2)
+                self._step(rivals[0], STEP_BOXES)
 
     def close(self, best: Incumbent | None = None) -> bool:
         """Prove `best`, or else the best point known, to be optimal. A better point takes its place.
@@ -66,7 +68,7 @@ class Prover:
             self._focus()
         for branch in self._order:
             while self._open[branch] and not self._spent():
-                self._step(branch, MAX_PASS_BOXES // 2)
+                self._step(branch, STEP_BOXES)
         return self.lower_bound() >= self.cutoff
 
     def domains(self, branch: int, at_most: float) -> dict[str, Span] | None:

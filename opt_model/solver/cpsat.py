@@ -17,6 +17,7 @@ from opt_model.errors import InputError
 
 _MAX_VALUE = 2**56  # CP-SAT's validator misses products that overflow, so nothing larger is handed to it
 _ENDLESS = 2**62
+_ANY_COST = (-inf, inf)
 
 # A fixed search with propagation alone closes these models in milliseconds, where the defaults take seconds.
 # It also returns the first optimum in the search order, so that equal costs always give the same plan.
@@ -44,8 +45,6 @@ class _Linear(NamedTuple):
         return _Linear({v: c for v, c in merged.items() if c}, self.offset + factor * other.offset)
 
     def terms(self) -> str:
-        if max(map(abs, (self.offset, *self.coefficients.values()))) >= _ENDLESS:
-            raise OverflowError
         return f"vars:{list(self.coefficients)} coeffs:{list(self.coefficients.values())}"
 
     def __str__(self) -> str:
@@ -58,7 +57,7 @@ _ZERO, _ONE = _Linear({}, 0), _Linear({}, 1)
 class _Translation:
     """Sums stay linear expressions, and a node that is constant on these domains needs no variable."""
 
-    def __init__(self, model: Model, domains: Mapping[str, Span], at_most: float) -> None:
+    def __init__(self, model: Model, domains: Mapping[str, Span], costs: tuple[float, float]) -> None:
         self.lines: list[str] = []
         self._variables = 0
         self._forms: dict[Term, _Linear] = {}
@@ -75,8 +74,8 @@ class _Translation:
         for flag in flags:
             self._bound(self._form(flag), 1, 1)
         cost = self._form(model.cost)
-        if at_most < inf:
-            self._bound(cost, -_ENDLESS, int(at_most))
+        if costs != _ANY_COST:
+            self._bound(cost, int(max(costs[0], -_ENDLESS)), int(min(costs[1], _ENDLESS)))
         if cost.coefficients:
             self.lines.append(f"objective{{{cost.terms()} offset:{cost.offset}}}")
         for number, variable in enumerate(model.variables):
@@ -164,7 +163,10 @@ class _Translation:
 
     def _form(self, term: Term) -> _Linear:
         lo, hi = self._span(term)
-        return _Linear({}, int(lo)) if lo == hi else self._forms[term]
+        form = _Linear({}, int(lo)) if lo == hi else self._forms[term]
+        if abs(form.offset) > _ENDLESS // 4:
+            raise OverflowError
+        return form
 
     def _affine(self, term: Term) -> _Linear:
         """Products and quotients take at most one variable in each operand."""
@@ -196,26 +198,30 @@ class _Translation:
 def model_text(model: Model) -> str:
     """The whole model as a `CpModelProto` in text format."""
     try:
-        return "\n".join(_Translation(model, {}, inf).lines) + "\n"
+        return "\n".join(_Translation(model, {}, _ANY_COST).lines) + "\n"
     except OverflowError:
         raise InputError("this problem's values are too large for a CP-SAT model over its whole domain") from None
 
 
 def minimise(
-    model: Model, domains: Mapping[str, Span] | None = None, at_most: float = inf, seconds: float = inf
+    model: Model,
+    domains: Mapping[str, Span] | None = None,
+    costs: tuple[float, float] = _ANY_COST,
+    seconds: float = inf,
+    conflicts: int = _ENDLESS,
 ) -> Answer:
-    """CP-SAT's best point within `domains`, among those that cost `at_most`. Its word is not a proof."""
+    """CP-SAT's best point within `domains`, among those in the range of `costs`. Its word is not a proof."""
     try:
-        text = " ".join(_Translation(model, domains or {}, at_most).lines)
+        text = " ".join(_Translation(model, domains or {}, costs).lines)
     except OverflowError:
         return Answer(None, complete=False)
     problem, parameters, solver = sat.CpModelProto(), sat.SatParameters(), sat.SolveWrapper()
     if not problem.parse_text_format(text):
         return Answer(None, complete=False)
     parameters.parse_text_format(_PARAMETERS)
-    parameters.max_time_in_seconds = seconds
+    parameters.max_time_in_seconds, parameters.max_number_of_conflicts = seconds, conflicts
     solver.set_parameters(parameters)
-    response = solver.solve(problem)
+    response = solver.solve(problem)  # type: ignore[no-untyped-call]
     if (status := response.status) not in (sat.OPTIMAL, sat.FEASIBLE):
         return Answer(None, complete=status == sat.INFEASIBLE)
     values = response.solution

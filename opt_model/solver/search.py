@@ -12,6 +12,7 @@ from opt_model.proof.prover import MAX_NODES, Incumbent, Prover
 from opt_model.solver import cpsat
 
 _CPSAT_SECONDS = 0.8  # it cannot be interrupted, so this bounds the wait after Ctrl-C
+_FIRST_CONFLICTS, _LAST_CONFLICTS = 80, 5000  # nine solves in ten need no more than the first
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,13 @@ def optimise(models: Sequence[Model], deadline: float | None = None) -> Outcome:
     prover.presearch()
     prover.prune_rivals()
     presearch_cost = prover.best.cost if prover.best else None
-    found, complete = _ask_cpsat(models, prover, deadline)
+    found, complete = _ask_cpsat(models, prover, deadline, -inf, _FIRST_CONFLICTS)
     closed = prover.close(found)
+    if closed and prover.best and not complete:
+        # The proof has left far narrower domains, and the cost itself.
+        again, complete = _ask_cpsat(models, prover, deadline, prover.best.cost, _LAST_CONFLICTS)
+        found = again or found
+        prover.close(again)
     if (best := prover.best) is None and not closed:
         limit = "the time limit" if monotonic() > deadline else f"the limit of {MAX_NODES // 2:,} boxes"
         raise InputError(f"the search reached {limit} before it found a legal plan or proved that there is none")
@@ -54,15 +60,18 @@ def optimise(models: Sequence[Model], deadline: float | None = None) -> Outcome:
     )
 
 
-def _ask_cpsat(models: Sequence[Model], prover: Prover, deadline: float) -> tuple[Incumbent | None, bool]:
+def _ask_cpsat(
+    models: Sequence[Model], prover: Prover, deadline: float, at_least: float, conflicts: int
+) -> tuple[Incumbent | None, bool]:
     """One CP-SAT model for each branch that the bounds leave in the race. An earlier branch wins a tie."""
     found: Incumbent | None = None
     complete = True
     for branch, model in enumerate(models):
         at_most = prover.cutoff if found is None else found.cost - 1
-        if (domains := prover.domains(branch, at_most)) is None:
+        if at_most < at_least or (domains := prover.domains(branch, at_most)) is None:
             continue
-        answer = cpsat.minimise(model, domains, at_most, min(_CPSAT_SECONDS, max(0, deadline - monotonic())))
+        seconds = min(_CPSAT_SECONDS, max(0, deadline - monotonic()))
+        answer = cpsat.minimise(model, domains, (at_least, at_most), seconds, conflicts)
         complete &= answer.complete
         # The cost is recomputed in exact integers, and a point that breaks a constraint is dropped.
         if answer.point is not None and (cost := model.cost_at(answer.point)) is not None and cost <= at_most:

@@ -8,7 +8,7 @@ from opt_model.algebra import Model, ceil_div, equal
 from opt_model.errors import InputError
 from opt_model.proof import prover as prover_module
 from opt_model.proof.prover import Prover
-from opt_model.solver import cpsat, optimise
+from opt_model.solver import cpsat, optimise, search
 from opt_model.solver.conflicts import explain
 from tests.algebra.random_models import RandomModel
 
@@ -45,6 +45,15 @@ def test_cpsat_gives_the_plan_and_an_earlier_branch_wins_a_tie():
     (first, best), (second, _) = waves("first"), waves("second")
     outcome = optimise([first, second])
     assert (outcome.model.name, outcome.cost, outcome.cpsat_cost, outcome.cpsat_complete) == ("first", best, best, True)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_plan_is_the_first_optimum_even_if_cpsat_runs_out_at_first(monkeypatch, seed):
+    monkeypatch.setattr(search, "_FIRST_CONFLICTS", 0)
+    case = RandomModel(seed)
+    outcome = optimise([case.model])
+    assert (outcome.cost, outcome.point) == case.best()
+    assert outcome.cpsat_cost == outcome.cost
 
 
 @pytest.mark.parametrize("wrong", [cpsat.Answer({"side": 1}, True), cpsat.Answer(None, True)])
