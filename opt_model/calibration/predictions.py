@@ -35,7 +35,6 @@ class Predictor:
     def __init__(self, cases: Sequence[Case]) -> None:
         self.cases = cases
         self._plans: dict[_Plan, bool] = {}  # whether it is on a tape
-        self._last_best: dict[int, Incumbent] = {}
         self._tapes: list[tuple[Tape, list[int]]] = []
 
     def solve(self, numbers: Iterable[int], constants: Mapping[str, float]) -> dict[int, float]:
@@ -46,8 +45,8 @@ class Predictor:
             case = self.cases[number]
             chip = chips.get(case.chip) or chips.setdefault(case.chip, case.chip.with_parameters(constants))
             models = case.problem.models(chip, dict(case.pins))
-            if best := _optimum(models, self._last_best.get(number)):
-                self._last_best[number], times[number] = best, chip.microseconds(best.cost)
+            if best := _optimum(models):
+                times[number] = chip.microseconds(best.cost)
                 model = models[best.branch]
                 self._plans.setdefault(_Plan(number, model.name, tuple(model.plan_at(best.point).items())), False)
         return times
@@ -80,15 +79,9 @@ class Predictor:
         return Tape(times, CONSTANTS)
 
 
-def _optimum(models: Sequence[Model], earlier: Incumbent | None) -> Incumbent | None:
-    """The prover alone gives the cost that `solve` does, and sooner when it has an earlier optimum to beat."""
-    prover, known = Prover(models), None
-    if earlier:
-        model = models[earlier.branch]
-        point = {leaf.name: earlier.point.get(leaf.name, leaf.span[0]) for leaf, *_ in model.variables}
-        if (cost := model.cost_at(point)) is not None:
-            known = Incumbent(cost, earlier.branch, point)
-    if known is None:
-        prover.presearch()
-    prover.close(known)
+def _optimum(models: Sequence[Model]) -> Incumbent | None:
+    """The prover alone gives the cost that `solve` does, without CP-SAT's time."""
+    prover = Prover(models)
+    prover.presearch()
+    prover.close()
     return prover.best

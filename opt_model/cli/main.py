@@ -1,6 +1,7 @@
 """The `tileproof` command."""
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -33,6 +34,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(50_000)  # a model is thousands of nodes that all die with it; collecting sooner only scans them
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show must not end the run
     try:
