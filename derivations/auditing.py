@@ -8,18 +8,18 @@ from derivations.isolation import judged_apart
 from derivations.sheet import Claim, Sheet, published_sheets, read_sheet
 from opt_model.errors import unknown
 from opt_model.files import StrPath
-from opt_model.hardware import Chip, load_chip
+from opt_model.hardware import Chip, as_chip
 from opt_model.layouts.layout import naming
 
 
 def audit(
-    ids: Iterable[str] = (), chip: Chip | None = None, *, claims: StrPath | None = None, steps: bool = False
+    ids: Iterable[str] = (), chip: Chip | str | None = None, *, claims: StrPath | None = None, steps: bool = False
 ) -> list[Finding]:
     """A finding for each claim of the published notes, or of the file `claims`, in their own order.
 
     `ids` chooses some: a whole id, what comes before one of its dots, or a pattern with `*`.
     """
-    chip, wanted = chip or load_chip(), [ids] if isinstance(ids, str) else list(ids)
+    chip, wanted = as_chip(chip), [ids] if isinstance(ids, str) else list(ids)
     if claims is None:
         return [
             found

@@ -49,6 +49,10 @@ class Problem:
         """The features of this problem whose cost no published measurement backs."""
         return []
 
+    def claim(self, cost: int) -> str:
+        """What a proof of this optimum shows, in words."""
+        return f"the cost of {cost:,} is optimal"
+
     def advice(self, chip: Chip, pins: Pins) -> Advice | None:
         """Asked for only when the pins leave no legal plan."""
         return None

@@ -8,7 +8,7 @@ from time import monotonic
 from opt_model.algebra import Model, Point, Term, both, equal, evaluate
 from opt_model.algebra.expr import span_of
 from opt_model.errors import InputError, shown, whole
-from opt_model.hardware import Chip, load_chip
+from opt_model.hardware import Chip, as_chip
 from opt_model.problem import Problem
 from opt_model.result import Buffer, Result
 from opt_model.solver import Outcome, optimise
@@ -37,7 +37,7 @@ def solve(
         raise InputError(f"time_limit must be a number of seconds, not {shown(time_limit)}")
     deadline = None if time_limit is None else monotonic() + min(time_limit, 1e9)
     wanted = 1 if top is None else whole("top", top, 1, MAX_TOP)
-    chip = chip if isinstance(chip, Chip) else load_chip() if chip is None else load_chip(chip)
+    chip = as_chip(chip)
     pins = problem.checked_pins(fix or {})
     models = problem.models(chip, pins, target)
     blank = Result(status="infeasible", problem=problem, chip=chip, pins=pins, target=target)

@@ -7,7 +7,7 @@ from opt_model.errors import InputError
 from opt_model.files import StrPath, read_text
 from opt_model.hardware import PARAMETERS, Chip, chip_names, load_chip
 from opt_model.hardware.catalogue import chip_from_profile
-from opt_model.problem import problem_type
+from opt_model.problem import Problem, problem_type
 from opt_model.proof import schema
 from opt_model.proof.certificate import stored, subject_digest
 from opt_model.proof.checker import Rejected, check
@@ -50,20 +50,20 @@ def verify_text(text: str) -> Verdict:
     except Rejected as reason:
         return Verdict(False, False, f"rejected: {reason}")
     try:
-        subject = _current_subject(certificate)
+        problem = problem_type(certificate.operator).from_record(certificate.problem)
+        subject = _current_subject(certificate, problem)
     except (InputError, Rejected) as reason:
         message = (
             f"the proof holds for the model stored in the certificate, but that model differs from today's: {reason}. "
             "Either the file was edited or the latency model has changed; solve again for a current certificate"
         )
         return Verdict(True, False, message, certificate.cycles, boxes)
-    claim = "no plan is legal" if certificate.cycles is None else f"the cost of {certificate.cycles:,} is optimal"
+    claim = "no plan is legal" if certificate.cycles is None else problem.claim(certificate.cycles)
     return Verdict(True, True, f"verified: {claim} for {subject} ({boxes:,} boxes checked)", certificate.cycles, boxes)
 
 
-def _current_subject(certificate: schema.Certificate) -> str:
+def _current_subject(certificate: schema.Certificate, problem: Problem) -> str:
     """What the certificate is about, in words, once its models are found equal to today's."""
-    problem = problem_type(certificate.operator).from_record(certificate.problem)
     chip = chip_from_profile(certificate.chip)
     models = problem.models(chip, problem.checked_pins(certificate.pins), certificate.target)
     if [model.name for model in models] != [branch.model.name for branch in certificate.branches]:

@@ -140,10 +140,10 @@ class Attention(Problem):
         title += f" window={self.window[0]},{self.window[1]}" if self.window else ""
         cache = f"{self.batch}, {self.kv_heads}, {keys}"
         values = f"V = K[..., :{self.v_dim}]" if self.shared_kv else f"V [{cache}, {self.v_dim}] {self.kv_dtype}"
-        pages = {None: "", "auto": ", paged"}.get(str(self.page_size) if self.page_size else None)
+        pages = ", paged" if self.page_size == "auto" else f", in pages of {self.page_size}" * bool(self.page_size)
         stored = f"Q [{self.batch}, {self.heads}, {queries}, {self.head_dim}] {self.dtype}  "
         stored += f"K [{cache}, {self.head_dim}] {self.kv_dtype}  {values}"
-        return [title, stored + (f", in pages of {self.page_size}" if pages is None else pages)]
+        return [title, stored + pages]
 
     def to_dict(self) -> dict[str, Any]:
         given = {each.name: getattr(self, each.name) for each in fields(self)} | {"buffer_layout": self.layout.source}

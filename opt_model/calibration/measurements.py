@@ -1,18 +1,17 @@
 """Measured times, from a table of matmul or attention calls or from a profiler's export."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Any
 
-import opt_model
 from opt_model.errors import InputError, one_of, shown
 from opt_model.files import StrPath
 from opt_model.hardware import Chip
 from opt_model.hardware.catalogue import limited, load_chip
 from opt_model.hardware.validation import TIMINGS
-from opt_model.matmul.problem import Matmul
 from opt_model.problem import Problem
-from opt_model.workloads import profile
+from opt_model.workloads import profile, shape_list
 from opt_model.workloads.table import Row, Table, open_table
 from opt_model.workloads.workload import Device
 
@@ -20,8 +19,8 @@ MAX_ROWS = 20_000
 _SHORTEST_US, _LONGEST_US = 1e-6, 1e12
 _TILE = ("base_m", "base_n", "base_k", "l1_k")
 _SIZES = ("batch", "batch_a", "batch_b", "m", "n", "k", "rows", "heads", "kv_heads", "seq_q", "seq_kv", "head_dim")
-_ALIASES = dict.fromkeys(("time_us", "latency_us", "measured_us"), "duration_us") | {"b_format": "format_b"}
-_ALIASES |= profile.ALIASES
+_ALIASES = dict.fromkeys(("time_us", "latency_us", "measured_us"), "duration_us")
+_ALIASES |= shape_list.ALIASES | profile.ALIASES
 _EXPECTED = "dtype, duration_us, and either m, n and k or seq_q, seq_kv and head_dim"
 
 
@@ -60,9 +59,9 @@ def read_measurements(paths: Iterable[StrPath]) -> Readings:
             path, lambda names: _is_table(names) or profile.is_profile(names), _EXPECTED, _ALIASES
         ) as table:
             if _is_table(table.header.places):
-                problem_of = _attention if "head_dim" in table.header.places else _matmul
+                shape_list.check_columns(table)
                 for row in table.rows:
-                    _add_row(readings, row, f"{path}, row {row.number}", problem_of)
+                    _add_row(readings, row, f"{path}, row {row.number}")
             else:
                 _add_profile(readings, table, path)
     return readings
@@ -90,7 +89,7 @@ def _is_table(names: Collection[str]) -> bool:
     return any({"dtype", "duration_us", *sizes} <= set(names) for sizes in ("mnk", ("seq_q", "seq_kv", "head_dim")))
 
 
-def _add_row(readings: Readings, row: Row, where: str, problem_of: Callable[[Row], Problem]) -> None:
+def _add_row(readings: Readings, row: Row, where: str) -> None:
     if len(readings.usable) + len(readings.skipped) >= MAX_ROWS:
         raise InputError(f"{where} is past the limit of {MAX_ROWS:,} rows; a few hundred varied shapes are enough")
     duration_us = _duration_us(row, where)
@@ -99,7 +98,7 @@ def _add_row(readings: Readings, row: Row, where: str, problem_of: Callable[[Row
             raise InputError("it has no time")
         if not _SHORTEST_US <= duration_us <= _LONGEST_US:
             raise InputError(f"no kernel takes {duration_us:g} us")
-        problem = problem_of(row)
+        problem = _problem(row)
         readings.usable.append(
             Measurement(
                 where=where,
@@ -148,46 +147,21 @@ def _text(row: Row, column: str) -> str:
     return row.text(column) if row.has(column) else ""
 
 
-def _dtype(row: Row) -> str:
+def _problem(row: Row) -> Problem:
+    """The row as a shape list reads it. Attention was timed with the vendor's kernels."""
     if not row.has("dtype"):
         raise InputError("dtype is empty")
-    return row.dtype("dtype")
-
-
-def _matmul(row: Row) -> Problem:
-    batch = row.whole("batch", 1)
-    return Matmul(
-        *map(row.whole, "mnk"),
-        batch_a=row.whole("batch_a", batch),
-        batch_b=row.whole("batch_b", batch),
-        dtype=_dtype(row),
-        out_dtype=row.dtype("out_dtype"),
-        b_dtype=row.dtype("b_dtype"),
-        group_size=row.whole("group_size", 0, 0) or None,
-        trans_a=row.flag("trans_a"),
-        trans_b=row.flag("trans_b"),
-        bias=row.flag("bias"),
-        b_format=_text(row, "format_b").lower().removeprefix("fractal_") or "nd",
-        warm=("a", "b") if row.text("l2").lower() == "warm" else (),
-    )
-
-
-def _attention(row: Row) -> Problem:
-    latent = row.flag("shared_kv", row.text("op").lower().startswith("mla"))
-    heads, head_dim = row.whole("heads", 1), row.whole("head_dim")
-    return opt_model.Attention(
-        head_dim=head_dim,
-        v_dim=row.whole("v_dim", head_dim),
-        batch=row.whole("batch", 1),
-        heads=heads,
-        kv_heads=row.whole("kv_heads", 1 if latent else heads),
-        seq_q=row.whole("seq_q"),
-        seq_kv=row.whole("seq_kv"),
-        causal=row.flag("causal"),
-        shared_kv=latent,
-        dtype=_dtype(row),
-        buffer_layout="vendor-mla" if latent else "vendor-nd",
-    )
+    problem: Any = shape_list.problem_of(row, row.dtype("dtype"))
+    if problem.operator != "attention":
+        changes: dict[str, Any] = {"warm": ("a", "b")} if row.text("l2").lower() == "warm" else {}
+    elif problem.shared_kv or row.text("op").lower().startswith("mla"):
+        changes = {"shared_kv": True, "kv_heads": row.whole("kv_heads", 1), "buffer_layout": "vendor-mla"}
+    else:
+        changes = {"buffer_layout": "vendor-nd"}
+    if row.has("buffer_layout"):
+        changes.pop("buffer_layout", None)
+    measured: Problem = replace(problem, **changes)
+    return measured
 
 
 def _pins(row: Row, problem: Problem) -> dict[str, int | str]:

@@ -36,6 +36,11 @@ def load_chip(name: StrPath = DEFAULT_CHIP, cores: int | None = None, **paramete
     return limited(chip.with_parameters(parameters), cores)
 
 
+def as_chip(chip: Chip | StrPath | None) -> Chip:
+    """What the API takes for a chip: itself, its name or file, or nothing for the default."""
+    return chip if isinstance(chip, Chip) else load_chip(DEFAULT_CHIP if chip is None else chip)
+
+
 def limited(chip: Chip, cores: int | None) -> Chip:
     """The chip with only some of its cores given to the kernel."""
     if cores is None:

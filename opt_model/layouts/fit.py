@@ -77,9 +77,8 @@ class Fit(Problem):
             scope.add(name, values[name])
         scope.define(define=self.layout.definitions)
         maximise = self.layout.maximise
-        return allocate(scope), scope.term("maximise", maximise) if maximise else prod(
-            values[name] for name in self.names
-        )
+        quantity = scope.term("maximise", maximise) if maximise else prod(values[name] for name in self.names)
+        return allocate(scope), quantity
 
     def models(self, chip: Chip, pins: Pins, target: str | None = None) -> list[Model]:
         model = Model("fit", pins)

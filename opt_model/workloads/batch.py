@@ -11,7 +11,7 @@ import msgspec
 import opt_model
 from opt_model.algebra import Pins
 from opt_model.errors import InputError, one_of
-from opt_model.hardware import Chip, load_chip
+from opt_model.hardware import Chip, as_chip
 from opt_model.matmul.targets import TARGETS
 from opt_model.problem import Problem
 from opt_model.result import Buffer, Result, Status, Violation
@@ -86,7 +86,7 @@ class WorkloadResult:
 
 def solve_workload(
     workload: Workload | Iterable[Problem],
-    chip: Chip | None = None,
+    chip: Chip | str | None = None,
     *,
     fix: Mapping[str, object] | None = None,
     target: str | None = None,
@@ -101,7 +101,7 @@ def solve_workload(
     The work is spread over `jobs` processes or an `executor`. A `runner` replaces both, and adds a journal or progress.
     """
     workload = workload if isinstance(workload, Workload) else Workload.of(workload)
-    chip, runner = chip or load_chip(), runner or Runner(jobs, executor)
+    chip, runner = as_chip(chip), runner or Runner(jobs, executor)
     problems = [entry.problem for entry in workload.entries]
     target = None if target is None else one_of("target", target, TARGETS)
     requests = [

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from opt_model.errors import InputError, one_of, whole
-from opt_model.hardware import Chip, load_chip
+from opt_model.hardware import Chip, as_chip
 from opt_model.problem import Problem
 from opt_model.result import Result
 from opt_model.workloads.batch import Request, Solved, WorkloadResult, solve_each, solve_workload
@@ -103,7 +103,7 @@ class KernelSet:
 def choose_kernels(
     workload: Workload | Iterable[Problem],
     count: int,
-    chip: Chip | None = None,
+    chip: Chip | str | None = None,
     *,
     operator: str | None = None,
     candidates: int = DEFAULT_CANDIDATES,
@@ -117,7 +117,7 @@ def choose_kernels(
     from opt_model.solver.selection import best_columns
 
     count, candidates = whole("count", count, 1, MAX_KERNELS), whole("candidates", candidates, 1, MAX_CANDIDATES)
-    chip, runner = chip or load_chip(), runner or Runner(jobs, executor)
+    chip, runner = as_chip(chip), runner or Runner(jobs, executor)
     operator, workload = _of_operator(workload if isinstance(workload, Workload) else Workload.of(workload), operator)
     fields = KERNEL_FIELDS[operator] + ("band",) * (str(target).lower() == "catlass")  # a template argument there
     own = solve_workload(workload, chip, fix=fix, target=target, runner=runner)

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from statistics import fmean, median
 
 from opt_model.errors import InputError
-from opt_model.files import StrPath
 from opt_model.problem import Problem
 from opt_model.workloads.calls import READERS, Call, tensors
-from opt_model.workloads.table import Row, Table, open_table
+from opt_model.workloads.table import Row, Table
 from opt_model.workloads.workload import Device, Entry, Skipped, Workload, check_size
 
 ALIASES = {
@@ -35,7 +34,6 @@ class _Calls:
     """The calls of one problem so far."""
 
     row: int
-    cores: int | None
     count: int = 0
     durations_us: "array[float]" = field(default_factory=lambda: array("d"))
     names: dict[str, None] = field(default_factory=dict)
@@ -44,19 +42,12 @@ class _Calls:
     def entry(self, problem: Problem) -> Entry:
         timed = self.durations_us
         typical, total = (median(timed), fmean(timed) * self.count) if timed else (None, None)
-        return Entry(
-            problem, self.count, tuple(self.names), (self.row,), tuple(self.assumed), typical, total, self.cores
-        )
+        return Entry(problem, self.count, tuple(self.names), (self.row,), tuple(self.assumed), typical, total)
 
 
 def is_profile(columns: Collection[str]) -> bool:
     names = {ALIASES.get(column, column) for column in columns}
     return "type" in names and ("input_shapes" in names or {"name", "duration_us"} <= names) and "k" not in names
-
-
-def read_profile(path: StrPath) -> Workload:
-    with open_table(path, is_profile, "the profiler's columns Type, Duration(us) and Input Shapes", ALIASES) as table:
-        return profile(table)
 
 
 def profile(table: Table) -> Workload:
@@ -104,7 +95,7 @@ def _decode(row: Row, calls: dict[Problem, _Calls]) -> _Calls | str:
         cells = [row.text(column) for column in _CELLS]
         call = Call(tensors(*cells[:3]), tensors(*cells[3:]), row.text("hf32_eligible").upper() == "YES")
         problem, assumed = READERS[row.text("type").lower()](call)
-        found = calls.setdefault(problem, _Calls(row.number, row.whole("block_dim", 0, least=0) or None))
+        found = calls.setdefault(problem, _Calls(row.number))
     except InputError as error:
         return f"{row.text('type')}: {error}"
     found.names[row.text("type")] = None

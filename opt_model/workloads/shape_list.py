@@ -68,8 +68,7 @@ def is_shape_list(columns: Collection[str]) -> bool:
 
 def shape_list(table: Table, dtype: str = "bf16") -> Workload:
     """The workload in an open table. `dtype` is for the rows that give none."""
-    columns = table.header.places
-    ignored = _check_columns(table)
+    ignored = check_columns(table)
     skipped: list[Skipped] = []
 
     def entries() -> Iterator[Entry]:
@@ -77,8 +76,7 @@ def shape_list(table: Table, dtype: str = "bf16") -> Workload:
             try:
                 if row.text("name").lower() in _TOTALS:
                     raise InputError("it looks like a row of totals; rename it if it is a shape")
-                is_attention = row.has("head_dim") or "k" not in columns
-                problem = _attention(row, dtype) if is_attention else _matmul(row, dtype)
+                problem = problem_of(row, dtype)
                 names = (row.text("name"),) if row.text("name") else ()
                 unpaged = _is_paged(row) and not row.has("page_size")
                 assumed = ("the KV cache is paged but has no page_size, so paging costs nothing",) * unpaged
@@ -91,7 +89,12 @@ def shape_list(table: Table, dtype: str = "bf16") -> Workload:
     return Workload(distinct, "shapes", tuple(skipped), notes=notes)
 
 
-def _check_columns(table: Table) -> list[str]:
+def problem_of(row: Row, default_dtype: str) -> Problem:
+    is_attention = row.has("head_dim") or "k" not in row.header.places
+    return _attention(row, default_dtype) if is_attention else _matmul(row, default_dtype)
+
+
+def check_columns(table: Table) -> list[str]:
     """The columns that we do not use. One that looks like a slip for ours is refused, since it would change answers."""
     places = table.header.places
     if twice := [name for name in _SPELLINGS if places.get(name) == -1]:

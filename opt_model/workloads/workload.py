@@ -27,7 +27,6 @@ class Entry:
     assumed: tuple[str, ...] = ()  # what the file leaves open, and how we read it
     measured_us: float | None = None  # the median call
     measured_total_us: float | None = None
-    measured_cores: int | None = None
 
     @property
     def name(self) -> str:

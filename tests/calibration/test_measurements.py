@@ -37,6 +37,13 @@ def test_a_spreadsheets_dialect_reads_the_same(tmp_path):
     assert (row.problem, row.duration_us) == (Matmul(64, 128, 256), 12.5)
 
 
+def test_columns_are_those_of_a_shape_list(tmp_path):
+    (row,) = read(tmp_path, ["64,128,256,bf16,1,warm,9"], "m,n,k,dtype,transpose_b,l2,duration_us").usable
+    assert row.problem == Matmul(64, 128, 256, trans_b=True, warm="a,b")
+    with pytest.raises(InputError, match="did you mean 'trans_b'"):
+        read(tmp_path, ["64,128,256,bf16,1,9"], "m,n,k,dtype,tarns_b,duration_us")
+
+
 PROFILE = "Name,Type,Duration(us),Input Shapes,Input Data Types,Input Formats,Output Shapes,Output Data Types"
 CALL = 'mm,MatMulV3,{},"64,256;256,128",DT_BF16;DT_BF16,ND;ND,"64,128",DT_BF16'
 

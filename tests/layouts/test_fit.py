@@ -102,6 +102,7 @@ def test_the_certificate_holds_the_layout_and_fails_if_it_changes(tmp_path, dim)
     path = tmp_path / "proof.json"
     fit("rms-norm", params={"dim": dim}).result.save_certificate(path)
     assert verify(path)
+    assert ("no values give rows above" if dim == 128 else "no plan is legal") in verify(path).message
     certificate = json.loads(path.read_text())
     certificate["problem"]["layout"]["buffer"][0]["count"] = 1
     path.write_text(json.dumps(certificate))

@@ -25,6 +25,10 @@ PROBLEMS = [Matmul(100 * size, 64, 96) for size in range(1, 5)] + [Attention(64,
 SHAPES = "m,n,k\n" + "".join(f"{40 * size},700,900\n" for size in range(1, 41))
 
 
+def test_a_chip_may_be_given_by_name():
+    assert solve_workload(PROBLEMS[:1], "910B").results[0].result == solve(PROBLEMS[0], load_chip("910B"))
+
+
 def test_each_distinct_problem_is_solved_once_and_as_it_would_be_alone(monkeypatch):
     solved_problems = []
     monkeypatch.setattr(
