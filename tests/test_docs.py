@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -51,3 +52,15 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+WINNER = re.compile(r"^\| `(\w+)=(\w+)` \| `([^`]+)` \| ([\d.]+) \|", re.MULTILINE)
+
+
+def test_each_branch_tail_and_fold_wins_where_the_manual_says(capsys):
+    rows = WINNER.findall((ROOT / "docs" / "matmul-model.md").read_text())
+    assert len(rows) == 9
+    for field, value, arguments, microseconds in rows:
+        main(["matmul", *arguments.split(), "--json"])
+        answer = json.loads(capsys.readouterr().out)
+        assert (answer["plan"][field], f"{answer['latency_us']:.1f}") == (value, microseconds)
