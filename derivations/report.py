@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from derivations.finding import VERDICTS, Finding, Value, number_text
-from opt_model.report.columns import columns
+from opt_model.report.lines import columns
 
 if TYPE_CHECKING:
     from derivations.crossings import Crossing, Side

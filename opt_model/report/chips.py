@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from opt_model.hardware import DEFAULT_CHIP, PARAMETERS, Chip
 from opt_model.hardware.accuracy import accuracy_of
 from opt_model.hardware.costs import FRACTAL
-from opt_model.report.columns import columns
+from opt_model.report.lines import columns
 
 
 def chip_list(chips: Sequence[Chip]) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from opt_model.errors import InputError
 from opt_model.files import StrPath, write_whole
+from opt_model.report.lines import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,7 +32,7 @@ def new_figure(width_inches: float, height_inches: float) -> "Figure":
 
 def literal(text: str) -> str:
     """A user's text as a label: printable, and never read as mathematics."""
-    return "".join(character if character.isprintable() else " " for character in text).replace("$", r"\$")
+    return printable(text).replace("$", r"\$")
 
 
 def save_figure(figure: "Figure", path: StrPath) -> None:

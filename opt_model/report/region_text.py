@@ -11,7 +11,7 @@ from opt_model.attention.region import BlockRegion
 from opt_model.fitting import Fitted
 from opt_model.layouts.allocation import Rule
 from opt_model.layouts.region import Region
-from opt_model.report.columns import columns
+from opt_model.report.lines import columns, paragraphs
 from opt_model.report.text import WIDTH
 from opt_model.result import Result, Violation
 
@@ -47,7 +47,7 @@ def setting(best: Result) -> str:
 
 def render_region(region: BlockRegion, best: Result) -> str:
     if not region.fits.any():
-        return _joined([region_title(best)], ["No block fits:", *_rules(region.blocking_rules)])
+        return paragraphs([region_title(best)], ["No block fits:", *_rules(region.blocking_rules)])
     optimum = best.plan and (best.plan.block_m, best.plan.block_n)
     present = set(region.bounds[region.fits].tolist())
     key = [f"{mark} {words}" for name, (mark, words) in BOUNDS.items() if name in present]
@@ -57,7 +57,7 @@ def render_region(region: BlockRegion, best: Result) -> str:
         *wrap(";  ".join([*key, ". does not fit"]), WIDTH),
     ]
     grid = _grid(region, lambda i, j: BOUNDS[region.bounds[i, j]][0], optimum)
-    return _joined([region_title(best)], summary, grid, _growth(region), _constraints(region))
+    return paragraphs([region_title(best)], summary, grid, _growth(region), _constraints(region))
 
 
 def render_sweep(regions: Sequence[tuple[BlockRegion, Result]]) -> str:
@@ -80,7 +80,9 @@ def render_sweep(regions: Sequence[tuple[BlockRegion, Result]]) -> str:
         for words, test in tests.items()
         if any(failing := [test(region) for region, _ in regions])
     ]
-    return _joined([f"Blocks that fit at each head dim, {setting(regions[0][1])}"], columns(rows, ">>>>><"), findings)
+    return paragraphs(
+        [f"Blocks that fit at each head dim, {setting(regions[0][1])}"], columns(rows, ">>>>><"), findings
+    )
 
 
 def render_fit(fitted: Fitted) -> str:
@@ -112,7 +114,7 @@ def render_fit(fitted: Fitted) -> str:
     sections.append(columns([("Top", fitted.problem.quantity), *ranked], "<>") if ranked else [])
     if region and region.fits.any():
         sections += [_fit_region(fitted, region), _constraints(region)]
-    return _joined(*sections)
+    return paragraphs(*sections)
 
 
 def _fit_region(fitted: Fitted, region: Region) -> list[str]:
@@ -211,7 +213,3 @@ def _span(values: Sequence[object]) -> str:
 def _runs(labels: Sequence[str], chosen: Sequence[bool]) -> str:
     turns = np.flatnonzero(np.diff([False, *chosen, False])).tolist()
     return ", ".join(_span(labels[start:end]) for start, end in zip(turns[::2], turns[1::2], strict=True))
-
-
-def _joined(*sections: Sequence[str]) -> str:
-    return "\n\n".join("\n".join(lines) for lines in sections if lines)

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from textwrap import fill
 from typing import Any
 
-from opt_model.report.columns import columns, side_by_side
+from opt_model.report.lines import columns, paragraphs, side_by_side
 from opt_model.result import Baseline, Result
 
 WIDTH = 100
@@ -28,7 +28,7 @@ def render(result: Result) -> str:
         sections.append(
             ["Baselines, costed by this model", *(_baseline(*each, result) for each in result.baselines.items())]
         )
-    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+    return paragraphs(*sections)
 
 
 def _verdict(result: Result) -> list[str]:

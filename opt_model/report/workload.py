@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from opt_model.hardware.catalogue import chip_names, load_chip
 from opt_model.problem import Problem
-from opt_model.report.columns import columns
+from opt_model.report.lines import columns, paragraphs, printable
 from opt_model.result import Result
 from opt_model.workloads.batch import Solved, WorkloadResult
 
@@ -47,7 +47,8 @@ def render(solved: WorkloadResult) -> str:
     figures = ["count", "predicted us", *(["measured us", "to save us"] if measured else ["total us"])]
     figures += [f"{solved.target} loss"] * bool(solved.target)
     titles = ("shape", *figures, "bound", "plan", "name" * any(row[-1] for row in table))
-    return _joined([heading(solved)], columns([titles, *table], "<" + ">" * len(figures) + "<<<"), remarks(solved))
+    lines = columns([titles, *table], "<" + ">" * len(figures) + "<<<")
+    return paragraphs([heading(solved)], lines, remarks(solved)) + "\n"
 
 
 def render_kernels(chosen: "KernelSet") -> str:
@@ -76,9 +77,8 @@ def render_kernels(chosen: "KernelSet") -> str:
         columns([titles, *rows], "<>>>><<"),
     ]
     verdict = sections if kernels else [[f"infeasible: no {len(chosen.choices)} of the candidates can run every shape"]]
-    return _joined(
-        [heading(chosen.assigned if kernels else own), chosen.scope], columns(losses, ">>><"), *verdict, remarks(own)
-    )
+    opening = [heading(chosen.assigned if kernels else own), chosen.scope]
+    return paragraphs(opening, columns(losses, ">>><"), *verdict, remarks(own)) + "\n"
 
 
 def heading(solved: WorkloadResult) -> str:
@@ -111,7 +111,7 @@ def remarks(solved: WorkloadResult) -> list[str]:
     lines += [f"Skipped{_in_rows(rows, ' ')}: {reason}" for reason, rows in skipped.items()]
     if skipped and workload.kind == "config":
         lines.append("--dtype T reads the model in another dtype, without its quantisation.")
-    return [_printable(line) for line in lines]
+    return [printable(line) for line in lines]
 
 
 def _device_warning(solved: WorkloadResult) -> list[str]:
@@ -176,18 +176,14 @@ def _cell(value: object) -> object:
     if isinstance(value, list):
         return f"[{' '.join(map(str, value))}]" if value else ""
     if isinstance(value, str):  # a spreadsheet would run text that starts like a formula
-        text = _printable(value)
+        text = printable(value)
         return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
     return int(value) if isinstance(value, bool) else round(value, 6) if isinstance(value, float) else value
 
 
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
 def _name(solved: Solved) -> str:
     name = solved.entry.name
-    return _printable(name if len(name) <= _NAME_WIDTH else name[: _NAME_WIDTH - 3] + "...")
+    return printable(name if len(name) <= _NAME_WIDTH else name[: _NAME_WIDTH - 3] + "...")
 
 
 def _counted(count: int, noun: str) -> str:
@@ -209,7 +205,3 @@ def _some(items: Sequence[str]) -> str:
 def _in_rows(rows: Iterable[int | None], lead: str = " in ") -> str:
     numbers = [str(row) for row in sorted(filter(None, rows))]
     return f"{lead}row{'s' * (len(numbers) > 1)} {_some(numbers)}" if numbers else ""
-
-
-def _joined(*sections: list[str]) -> str:
-    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"

@@ -7,6 +7,7 @@ from typing import Any
 from opt_model.dtypes import INPUT_DTYPES
 from opt_model.matmul.problem import Grouped, Matmul
 from opt_model.problem import Problem
+from opt_model.report.lines import printable
 from opt_model.workloads.batch import Solved
 
 Value = bool | int | str
@@ -40,7 +41,7 @@ def type_of(value: Value) -> str:
 
 def comment(text: str, mark: str = "//") -> str:
     """One line that stays a comment whatever `text` holds, even inside a block comment."""
-    line = "".join(character if character.isprintable() else " " for character in text).rstrip()
+    line = printable(text).rstrip()
     line = line.replace("*/", "* /").replace("/*", "/ *").replace("??", "? ?").replace("??", "? ?")
     return f"{mark} {line}{'.' * line.endswith(chr(92))}".rstrip()  # a final backslash would join the next line
 

@@ -1,4 +1,4 @@
-"""Plain aligned text."""
+"""Plain text: aligned lines, paragraphs, and users' words made safe for a line."""
 
 from collections.abc import Sequence
 
@@ -16,3 +16,11 @@ def side_by_side(left: list[str], right: list[str]) -> list[str]:
     height = max(len(left), len(right))
     padded = [lines + [""] * (height - len(lines)) for lines in (left, right)]
     return columns([(a, "", b) for a, b in zip(*padded, strict=True)], "<<<")
+
+
+def paragraphs(*sections: Sequence[str]) -> str:
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
