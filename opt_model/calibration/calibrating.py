@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, product
 from statistics import median
 
 import numpy as np
@@ -17,6 +17,7 @@ from opt_model.calibration.tape import Floats
 from opt_model.errors import InputError, whole
 from opt_model.hardware import PARAMETERS, Chip
 from opt_model.hardware.catalogue import nearest_soc
+from opt_model.workloads.runner import Runner
 
 FOLDS = 5
 MIN_SHAPES = 8
@@ -27,7 +28,9 @@ _SWEEP_POWER = 0.55  # a kind of timing weighs as this power of its number of ca
 _UNTUNED_WEIGHT = 0.2  # such a row shows what a poor tiling costs, but its kernel may be poor in other ways too
 
 
-def calibrate(readings: Readings, chip: Chip, cores: int | None = None, fit_calls: int = FIT_CALLS) -> Calibration:
+def calibrate(
+    readings: Readings, chip: Chip, cores: int | None = None, fit_calls: int = FIT_CALLS, runner: Runner | None = None
+) -> Calibration:
     """Fit `chip`'s effective constants. `cores` is for the rows that do not give theirs.
 
     A call that is fitted to is solved six times. Beyond `fit_calls` different ones, the rest only test the fit.
@@ -36,7 +39,7 @@ def calibrate(readings: Readings, chip: Chip, cores: int | None = None, fit_call
     skipped = list(readings.skipped)
     placed = _placed(readings.usable, chip, cores, skipped)
     _require_enough(list(placed), skipped)
-    study = _Study(placed, chip, skipped)
+    study = _Study(placed, chip, skipped, runner or Runner())
     _require_enough(study.rows, skipped)
 
     sample = study.sample(fit_calls)
@@ -45,7 +48,7 @@ def calibrate(readings: Readings, chip: Chip, cores: int | None = None, fit_call
     for fold in range(FOLDS):
         hidden = study.folds == fold
         before[hidden] = (study.first_us + study.on_host * study.first_offset(~hidden))[hidden]
-        held_out[hidden] = study.solved(*study.fitted(sample & ~hidden), hidden)
+        held_out[hidden] = study.solved(f"testing {fold + 1}/{FOLDS}", *study.fitted(sample & ~hidden), hidden)
     constants, offset_us = study.fitted(sample)
 
     predictions = list(map(Prediction, study.rows, before.tolist(), held_out.tolist(), study.folds.tolist()))
@@ -98,11 +101,13 @@ def _require_enough(rows: Sequence[Measurement], skipped: Sequence[tuple[str, st
 class _Study:
     """The rows that have a prediction, as arrays. The host's offset follows the constants, as the last unknown."""
 
-    def __init__(self, placed: dict[Measurement, Case], chip: Chip, skipped: list[tuple[str, str]]) -> None:
+    def __init__(
+        self, placed: dict[Measurement, Case], chip: Chip, skipped: list[tuple[str, str]], runner: Runner
+    ) -> None:
         numbers = {case: number for number, case in enumerate(dict.fromkeys(placed.values()))}
         self._start = {name: getattr(chip, name) for name in CONSTANTS}
-        self._predictor = Predictor(list(numbers))
-        first = self._predictor.solve(numbers.values(), self._start)
+        self._predictor = Predictor(list(numbers), runner)
+        first = self._predictor.solve("starting", product(numbers.values(), [self._start]))
         self.rows = [row for row, case in placed.items() if numbers[case] in first]
         skipped += [
             (row.where, f"no plan on {case.chip.name} has its tiling")
@@ -138,13 +143,15 @@ class _Study:
         chance = np.random.default_rng(0)
         cases = np.unique(self._cases[seen])
         fit, ranges = self._fit(seen)
-        for jitter in _JITTERS:
+        for turn, jitter in enumerate(_JITTERS, 1):
             fit.descend()
             fit.scan()
+            requests: list[tuple[int, dict[str, float]]] = []
             for some in np.array_split(chance.permutation(cases), 1 + len(cases) // _CASES_PER_JITTER):
                 point = np.clip(fit.point + jitter * chance.standard_normal(len(fit.point)), 0, 1)
                 values = ranges.values(point[:, None])[:-1, 0].tolist()
-                self._predictor.solve(some.tolist(), dict(zip(CONSTANTS, values, strict=True)))
+                requests += product(some.tolist(), [dict(zip(CONSTANTS, values, strict=True))])
+            self._predictor.solve(f"fitting {turn}/{len(_JITTERS)}", requests)
             self._predictor.prepare(set(cases.tolist()))
 
     def fitted(self, seen: Mask) -> tuple[dict[str, float], float]:
@@ -160,8 +167,8 @@ class _Study:
         }
         return self._start | moved, offset_us
 
-    def solved(self, constants: dict[str, float], offset_us: float, rows: Mask) -> Floats:
-        times = self._predictor.solve(dict.fromkeys(self._cases[rows].tolist()), constants)
+    def solved(self, stage: str, constants: dict[str, float], offset_us: float, rows: Mask) -> Floats:
+        times = self._predictor.solve(stage, product(dict.fromkeys(self._cases[rows].tolist()), [constants]))
         return np.array([times[self._cases[row]] + offset_us * self.on_host[row] for row in np.flatnonzero(rows)])
 
     def first_offset(self, seen: Mask) -> float:

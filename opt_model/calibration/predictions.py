@@ -1,16 +1,19 @@
 """Predicted times as a function of the constants. Solving is slow, so plans that were once optimal are kept."""
 
+import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from opt_model.algebra import Graph, Model, Term
+from opt_model.algebra import Graph, Term
 from opt_model.calibration.tape import Floats, Tape
 from opt_model.hardware import PARAMETERS, Chip
 from opt_model.problem import Problem
-from opt_model.proof.prover import Incumbent, Prover
+from opt_model.proof.prover import Prover
+from opt_model.workloads.runner import Runner
 
 CONSTANTS = tuple(name for name, parameter in PARAMETERS.items() if parameter.is_fitted)
 _PLANS_PER_TAPE = 400  # keeps a tape's values in the processor's cache
@@ -32,23 +35,20 @@ class _Plan(NamedTuple):
 
 
 class Predictor:
-    def __init__(self, cases: Sequence[Case]) -> None:
+    def __init__(self, cases: Sequence[Case], runner: Runner) -> None:
         self.cases = cases
+        self._runner = runner
         self._plans: dict[_Plan, bool] = {}  # whether it is on a tape
         self._tapes: list[tuple[Tape, list[int]]] = []
 
-    def solve(self, numbers: Iterable[int], constants: Mapping[str, float]) -> dict[int, float]:
-        """The optimum of each case that has one, in microseconds. Its plan is kept."""
+    def solve(self, stage: str, requests: Iterable[tuple[int, Mapping[str, float]]]) -> dict[int, float]:
+        """The optimum of each case that has one, in microseconds, under the constants beside it. Its plan is kept."""
+        tasks = [(number, partial(_optimum, self.cases[number], constants)) for number, constants in requests]
         times = {}
-        chips: dict[Chip, Chip] = {}
-        for number in numbers:
-            case = self.cases[number]
-            chip = chips.get(case.chip) or chips.setdefault(case.chip, case.chip.with_parameters(constants))
-            models = case.problem.models(chip, dict(case.pins))
-            if best := _optimum(models):
-                times[number] = chip.microseconds(best.cost)
-                model = models[best.branch]
-                self._plans.setdefault(_Plan(number, model.name, tuple(model.plan_at(best.point).items())), False)
+        for (number, _), answer in zip(tasks, self._runner.run(stage, None, tasks), strict=True):
+            if found := json.loads(answer):
+                times[number], branch, fields = found
+                self._plans.setdefault(_Plan(number, branch, tuple(fields.items())), False)
         return times
 
     def prepare(self, numbers: Collection[int]) -> None:
@@ -79,9 +79,14 @@ class Predictor:
         return Tape(times, CONSTANTS)
 
 
-def _optimum(models: Sequence[Model]) -> Incumbent | None:
-    """The prover alone gives the cost that `solve` does, without CP-SAT's time."""
+def _optimum(case: Case, constants: Mapping[str, float]) -> bytes:
+    """The time, branch and plan as JSON, or null. The prover alone gives `solve`'s cost without CP-SAT's time."""
+    chip = case.chip.with_parameters(constants)
+    models = case.problem.models(chip, dict(case.pins))
     prover = Prover(models)
     prover.presearch()
     prover.close()
-    return prover.best
+    if (best := prover.best) is None:
+        return b"null"
+    model = models[best.branch]
+    return json.dumps([chip.microseconds(best.cost), model.name, model.plan_at(best.point)]).encode()

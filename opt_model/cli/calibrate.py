@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opt_model.cli import options
+from opt_model.cli.progress import progress_bar
 from opt_model.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 EXAMPLE = (
     "tileproof calibrate times.csv --chip 910B2 --output mine.toml\ntileproof matmul 512 4096 4096 --chip mine.toml"
 )
+_CALLS_PER_JOB, _MOST_JOBS = 100, 8  # with less to do, a process takes longer to start than it saves
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,6 +30,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", required=True, metavar="CHIP.toml", help="the profile to write, for --chip")
     options.add_chip(parser)
     parser.add_argument("--fit-calls", type=options.number, metavar="N", help="fit to N different calls at most (300)")
+    parser.add_argument(
+        "--jobs", type=options.number, metavar="N", help="solve in N processes (by the size of the file)"
+    )
     parser.add_argument("--plot", metavar="FILE", help="plot held-out predictions against the measured times")
     options.add_json(parser)
 
@@ -39,6 +44,7 @@ def run(args: argparse.Namespace) -> int:
     from opt_model.hardware.catalogue import limited
     from opt_model.report import calibration as report
     from opt_model.report.figures import plot_format
+    from opt_model.workloads.runner import Runner
 
     if args.plot is not None:
         plot_format(args.plot)
@@ -48,7 +54,8 @@ def run(args: argparse.Namespace) -> int:
     for cores, clock_mhz in readings.devices:
         if args.chip is None and (cores, clock_mhz) != (chip.cores, chip.clock_mhz):
             raise InputError(f"the profile is from {cores} cores at {clock_mhz} MHz, not from {chip.name}; give --chip")
-    calibration = calibrate(readings, chip, args.cores, FIT_CALLS if args.fit_calls is None else args.fit_calls)
+    runner = Runner(_jobs_for(readings) if args.jobs is None else args.jobs, progress=progress_bar)
+    calibration = calibrate(readings, chip, args.cores, FIT_CALLS if args.fit_calls is None else args.fit_calls, runner)
     if args.plot is not None:
         report.plot(calibration.predictions, args.plot)
     calibration.save(args.output)
@@ -65,6 +72,11 @@ def _check_output(path: Path) -> None:
         raise InputError(f"--output must end in .toml, which is how --chip knows a profile; {path} does not")
     if os.path.isdir(path) or not os.path.isdir(path.parent):
         raise InputError(f"cannot write {path}: " + ("it is a folder" if os.path.isdir(path) else "no such folder"))
+
+
+def _jobs_for(readings: "Readings") -> int:
+    calls = len({(row.problem, row.pins) for row in readings.usable})
+    return max(1, min(calls // _CALLS_PER_JOB, os.cpu_count() or 1, _MOST_JOBS))
 
 
 def _commonest_soc(readings: "Readings") -> str | None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from opt_model.cli import options
+from opt_model.cli.progress import progress_bar, say
 from opt_model.errors import InputError, one_of
 from opt_model.files import write_whole
 
@@ -89,41 +90,27 @@ def running(args: argparse.Namespace) -> Iterator["Runner"]:
 
     command = {name: value for name, value in vars(args).items() if name not in _NOT_THE_WORK}
     with ExitStack() as stack:
-        runner = Runner(args.jobs)
+        runner = Runner(args.jobs, progress=progress_bar)
         try:
             journal = Journal(default_path(command | {"file": os.path.abspath(args.file)}))
             runner.journal = stack.enter_context(journal.until_done())
         except InputError as error:
-            _say(f"{error}, so this run cannot be resumed; set XDG_STATE_HOME to a folder of yours")
+            say(f"{error}, so this run cannot be resumed; set XDG_STATE_HOME to a folder of yours")
         if args.scheduler is not None:
             logging.disable(logging.ERROR)  # Dask logs a traceback for each lost connection, which we report in a line
             stack.callback(logging.disable, logging.NOTSET)
-            runner.executor = stack.enter_context(dask_executor(args.scheduler, _say))
+            runner.executor = stack.enter_context(dask_executor(args.scheduler, say))
         had = len(runner.journal.saved) if runner.journal else 0
-        runner.progress = _progress_bar if sys.stderr.isatty() else runner.progress
         try:
             yield runner
         except KeyboardInterrupt:
             if runner.journal and runner.journal.saved:
-                _say(
-                    f"interrupted with {len(runner.journal.saved):,} results kept; the same command goes on from there"
-                )
+                say(f"interrupted with {len(runner.journal.saved):,} results kept; the same command goes on from there")
             raise
         if runner.resumed:
-            _say(f"resumed with {runner.resumed:,} results of an interrupted run")
+            say(f"resumed with {runner.resumed:,} results of an interrupted run")
         elif had:
-            _say(f"an interrupted run's {had:,} results were not used: the chip, the model or the shapes have changed")
-
-
-def _progress_bar(stage: str, done: int, total: int) -> None:
-    cells = 30 * done // max(1, total)
-    bar = f"{stage} [{'#' * cells:.<30}] {done:,}/{total:,}" if done < total else ""
-    print(f"\r\x1b[K{bar}", end="", file=sys.stderr, flush=True)
-
-
-def _say(text: str) -> None:
-    clear = "\r\x1b[K" * sys.stderr.isatty()
-    print(f"{clear}tileproof: {text}", file=sys.stderr)
+            say(f"an interrupted run's {had:,} results were not used: the chip, the model or the shapes have changed")
 
 
 def write(
@@ -166,4 +153,4 @@ def write(
     sys.stdout.write(text(style) if style else exported or as_text())
     if style == "csv" or (exported and style is None):  # the table would have shown these
         for line in remarks(solved):
-            _say(line)
+            say(line)

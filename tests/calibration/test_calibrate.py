@@ -7,6 +7,7 @@ from opt_model import Attention, Grouped, InputError, Matmul, load_chip, solve
 from opt_model.calibration import Measurement, Readings, calibrate, calibrating
 from opt_model.calibration.predictions import CONSTANTS, Case, Predictor
 from opt_model.hardware.catalogue import unfitted
+from opt_model.workloads.runner import Runner
 from tests.calibration.synthetic import start_chip, timed_shapes
 
 TRUTH = {"launch_us": 4.5, "hbm_efficiency": 0.7}
@@ -37,6 +38,10 @@ def test_the_held_out_error_falls_to_the_noise_and_is_recorded(calibration):
     assert score.before.median > 0.15
     assert 0.002 < score.after.median < 0.015
     assert [(error.rows, error.median) for error in calibration.chip.errors] == [(45, score.after.median)]
+
+
+def test_two_processes_give_the_same_calibration(rows, calibration):
+    assert calibrate(Readings(rows), start_chip(), runner=Runner(jobs=2)).to_dict() == calibration.to_dict()
 
 
 def test_a_held_out_prediction_does_not_see_the_times_of_its_fold(rows, monkeypatch):
@@ -109,9 +114,9 @@ def test_times_in_milliseconds_are_refused(rows):
 def test_the_fast_estimate_is_the_cost_of_the_kept_plan(problem, pins):
     chip = unfitted(load_chip())
     other = chip.with_parameters({"launch_us": 5, "hbm_efficiency": 0.7, "miss_stall": 0.6, "load_start_cycles": 500})
-    predictor = Predictor([Case(problem, chip, tuple(pins.items()))])
-    assert predictor.solve([0], {}) == {0: solve(problem, chip, fix=pins).latency_us}
-    optimum = predictor.solve([0], {name: getattr(other, name) for name in CONSTANTS})[0]
+    predictor = Predictor([Case(problem, chip, tuple(pins.items()))], Runner())
+    assert predictor.solve("test", [(0, {})]) == {0: solve(problem, chip, fix=pins).latency_us}
+    optimum = predictor.solve("test", [(0, {name: getattr(other, name) for name in CONSTANTS})])[0]
     assert optimum == solve(problem, other, fix=pins).latency_us
     predictor.prepare([0])
     points = np.array([[getattr(each, name) for each in (chip, other)] for name in CONSTANTS], dtype=float)
