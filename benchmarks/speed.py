@@ -62,6 +62,7 @@ def features(rng, large):
     )
     solve(problem, CHIP).save_certificate("proof.json")
     grouped = f"grouped {problem.n} {problem.k} --rows {','.join(map(str, rows))}"
+    calibrating = "calibrate times.csv --output c.toml --jobs 1"
     narrow = replace(problem, b_dtype="int4", group_size=128)
     return [
         ("matmul", lambda: solve(problem, CHIP), matmul),
@@ -80,7 +81,7 @@ def features(rng, large):
         ("audit", lambda: audit(claims), f"audit {' '.join(claims)}"),
         ("workload", lambda: solve_workload(read_workload("shapes.csv"), CHIP), "workload shapes.csv"),
         ("kernels", lambda: choose_kernels(shapes, 8, CHIP), "kernels shapes.csv --count 8"),
-        ("calibrate", lambda: calibrate(read_measurements(["times.csv"]), CHIP), "calibrate times.csv --output c.toml"),
+        ("calibrate", lambda: calibrate(read_measurements(["times.csv"]), CHIP), calibrating),
     ]
 
 

@@ -1,6 +1,6 @@
-"""Whole commands at scale: a kernel set, two jobs against one, and a profile of a million rows.
+"""Whole commands at scale: a kernel set, two jobs against one, a profile of a million rows, and a calibration.
 
-python benchmarks/workloads.py matmul_shapes.csv [kernels] [jobs] [profile]
+python benchmarks/workloads.py matmul_shapes.csv [kernels] [jobs] [profile] [calibration]
 
 Each figure is of a whole `tileproof` process, imports included. Run it on a quiet machine with two cores or more.
 """
@@ -18,9 +18,9 @@ from pathlib import Path
 PROFILE_ROWS, PROFILE_SHAPES, COUNTER_COLUMNS = 1_000_000, 100, 32
 
 
-def timed(folder, *arguments):
+def timed(folder, *arguments, output="answer.json"):
     """The command's JSON, its wall seconds, and a line with those, its CPU seconds and its peak memory."""
-    answer = folder / "answer.json"
+    answer = folder / output
     command = [sys.executable, "-m", "opt_model", *map(str, arguments), "--output", str(answer)]
     start = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | {"XDG_STATE_HOME": str(folder)})
@@ -29,7 +29,7 @@ def timed(folder, *arguments):
     if status:
         sys.exit(f"{command} failed")
     figures = f"{seconds:.1f} s ({usage.ru_utime + usage.ru_stime:.1f} s of CPU), {usage.ru_maxrss / 1024:.0f} MB"
-    return json.loads(answer.read_text()), seconds, figures
+    return json.loads(answer.read_text()) if answer.suffix == ".json" else None, seconds, figures
 
 
 def kernels(folder, shapes):
@@ -73,8 +73,22 @@ def profile(folder, shapes):
     print(f"profile of {path.stat().st_size >> 20} MiB, {calls:,} calls, {len(answer['results'])} shapes: {figures}")
 
 
+def calibration(folder, shapes):
+    from speed import large_matmul  # not at the top: the other parts' peak memory would count this process's
+
+    from opt_model import load_chip, solve
+
+    rng, path, truth = random.Random(0), folder / "times.csv", {"launch_us": 4, "hbm_efficiency": 0.7}
+    chip = load_chip().with_parameters(truth)
+    times = [(each, solve(each, chip).latency_us * rng.gauss(1, 0.03)) for each in map(large_matmul, [rng] * 1000)]
+    path.write_text("m,n,k,dtype,duration_us\n" + "".join(f"{p.m},{p.n},{p.k},bf16,{us}\n" for p, us in times))
+    figures = timed(folder, "calibrate", path, output="chip.toml")[2]
+    found = {name: getattr(load_chip(folder / "chip.toml"), name) for name in truth}
+    print(f"calibrate, 1,000 large shapes with 3% of noise: {figures}; {found} for {truth}")
+
+
 def main(shapes, *parts):
-    for part in (kernels, jobs, profile):
+    for part in (kernels, jobs, profile, calibration):
         if part.__name__ in parts or not parts:
             with tempfile.TemporaryDirectory() as folder:
                 part(Path(folder), shapes)
