@@ -75,6 +75,12 @@ def test_the_checkers_rule_is_the_exact_range(op):
             assert not proves_at_least(bound + 1, model(variables, nodes, cost)), box
 
 
+@pytest.mark.parametrize("op", ["mul", "floor_div", "ceil_div"])
+def test_the_checkers_signed_rule_is_exact_on_a_leaf_without_negative_values_too(op):
+    for box, least, most in boxes_of(op):
+        assert checker._apply(op, list(box), True, checker._INTEGERS) == (least, most), box
+
+
 @pytest.mark.parametrize(
     ("op", "operands", "error"),
     [
